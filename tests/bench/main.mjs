@@ -15,7 +15,8 @@ const NOISE_MS = 5;
 const VIEWS = ["Findings", "Steps", "Flame graph", "Table", "Allocator"];
 
 const site = await serve();
-const median = (values) => values.sort((a, b) => a - b)[Math.floor(values.length / 2)];
+const percentile = (values, share) => values.toSorted((a, b) => a - b)[Math.floor(values.length * share)];
+const median = (values) => percentile(values, 0.5);
 const megabytes = (bytes) => `${(bytes / 1e6).toFixed(bytes < 1e7 ? 2 : 0)} MB`;
 const ms = (time) => `${time.toFixed(time < 10 ? 1 : 0)} ms`;
 const against = (value, most) => `${value.toFixed(2)} (${value <= most ? "meets" : "MISSES"} ${most})`;
@@ -161,15 +162,24 @@ const benches = {
   },
 
   async estimate() {
-    const large = "#view=calculator&calc.model=llama-3.1-70b&calc.seq=4096";
-    const cases = {
-      "the default model": "#view=calculator",
-      "a 70B model that does not fit": large,
-      "the same over a pipeline, with eager attention": `${large}&calc.pipeline_parallel=4&calc.gpus=8&calc.attention=eager`,
-    };
-    for (const [name, fragment] of Object.entries(cases)) {
-      const times = await inTab((tab) => tab.typeBatchSizes(site.url + fragment));
-      console.log(`${name}, from a key to the new answer, median ms: ${against(median(times), 16)}; longest ${ms(Math.max(...times))}`);
+    const large = "model=llama-3.1-70b seq=4096";
+    const pipeline = `${large} pipeline_parallel=4 gpus=8 attention=eager`;
+    const cases = [
+      ["the default model", "", "batch", 1],
+      ["a 70B model that does not fit", large, "batch", 1],
+      ["the same over a pipeline, with eager attention", pipeline, "batch", 1],
+      ["the same, typing a dimension", pipeline, "intermediate_size", 1024],
+      ["Gemma 2, with two kinds of layer, on a small GPU", "model=gemma-2-2b precision=fp32 gpu=rtx4060", "seq", 256],
+      ["Mixtral with LoRA on every layer", "model=mixtral-8x7b tuning=lora lora_targets=all-linear", "seq", 256],
+      ["a ResNet-50 that does not fit", "model=resnet50 precision=fp32", "batch", 512],
+    ];
+    for (const [name, settings, key, step] of cases) {
+      const url = `${site.url}#view=calculator${settings.replace(/(^| )(?=\w)/g, "&calc.")}`;
+      const values = Array.from({ length: 30 }, (_, index) => (index + 5) * step);
+      const times = [];
+      for (let run = 0; run < RUNS; run++) times.push(...(await inTab((tab) => tab.typeInto(url, key, values))));
+      const tail = `p95 ${percentile(times, 0.95).toFixed(1)}, longest ${Math.max(...times).toFixed(1)}`;
+      console.log(`${name}, from a key to the new answer, median ms: ${against(median(times), 16)}; ${tail}`);
     }
   },
 };

@@ -110,24 +110,29 @@ export class Tab {
     return { p95: waits.sort((a, b) => a - b)[Math.floor(waits.length * 0.95)], longTasks };
   }
 
-  /** Milliseconds for the calculator to answer each of thirty new batch sizes. */
-  async typeBatchSizes(url) {
+  /** Milliseconds from each value typed into a calculator field until the new answer is laid out. */
+  async typeInto(url, key, values) {
     await this.page.goto(url);
-    return this.page.locator("#calc-batch").evaluate(async (input) => {
+    return this.page.locator(`#calc-${key}`).evaluate(async (input, values) => {
+      const shown = () => [".calc-headline", ".calc-terms"].map((part) => document.querySelector(part).innerHTML);
       const times = [];
-      for (let batch = 2; batch < 32; batch++) {
+      for (const value of values) {
         await new Promise((done) => setTimeout(done, 50));
-        input.value = batch;
+        const before = shown();
+        input.value = value;
         const start = performance.now();
         input.dispatchEvent(new Event("input", { bubbles: true }));
         // The answer, the page and the charts are all updated in microtasks.
         for (let turn = 0; turn < 200; turn++) await null;
+        document.body.getBoundingClientRect();
         times.push(performance.now() - start);
-        const figures = document.querySelector(".calc-figures").textContent;
-        if (!figures.includes(`at batch ${batch}`)) throw new Error(`No answer for batch ${batch}: ${figures}`);
+        const after = shown();
+        if (after.some((html, part) => html === before[part])) throw new Error(`No new answer for ${value}.`);
+        await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+        if (shown().join() !== after.join()) throw new Error(`The answer for ${value} was still changing.`);
       }
       return times;
-    });
+    }, values);
   }
 
   /** Milliseconds to merely read a file in a worker, the way the app does. */
