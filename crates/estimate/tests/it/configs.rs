@@ -3,7 +3,7 @@ use std::fs;
 use highwater_estimate::{ConfigError, Estimate, Field, Form};
 use highwater_sketch::fixture;
 
-use crate::estimate;
+use crate::form;
 
 fn loaded(json: &str) -> Estimate {
     let mut form = Form::default();
@@ -11,13 +11,37 @@ fn loaded(json: &str) -> Estimate {
     form.estimate().unwrap()
 }
 
+/// None for a vision model.
+fn max_positions(form: &Form) -> Option<String> {
+    form.controls().into_iter().find(|it| it.field == Field::MaxPositions).map(|it| it.default)
+}
+
 /// The counts are those that the models' cards and libraries give.
 #[test]
 fn each_checked_preset_equals_its_published_config() {
     let counts = [
+        ("llama-3.2-1b", 1_235_814_400),
+        ("llama-3.2-3b", 3_212_749_824),
+        ("llama-3-8b", 8_030_261_248),
+        ("llama-3.1-70b", 70_553_706_496),
+        ("tinyllama-1.1b", 1_100_048_384),
         ("smollm2-135m", 134_515_008),
+        ("qwen2.5-0.5b", 494_032_768),
+        ("qwen2.5-1.5b", 1_543_714_304),
+        ("qwen2.5-7b", 7_615_616_512),
+        ("qwen3-0.6b", 596_049_920),
+        ("qwen3-4b", 4_022_468_096),
+        ("qwen3-8b", 8_190_735_360),
+        ("mistral-7b-v0.1", 7_241_732_096),
+        ("mixtral-8x7b", 46_702_792_704),
+        ("olmoe-1b-7b", 6_919_161_856),
+        ("gemma-2-2b", 2_614_341_888),
+        ("phi-3-mini-4k", 3_821_079_552),
         ("pythia-410m", 405_334_016),
+        ("pythia-1.4b", 1_414_647_808),
         ("gpt2", 124_439_808),
+        ("gpt2-large", 774_030_080),
+        ("nanogpt-124m", 124_373_760),
         ("bert-base", 109_514_298),
         ("resnet50", 25_557_032),
         ("vit_b_16", 86_567_656),
@@ -28,15 +52,25 @@ fn each_checked_preset_equals_its_published_config() {
         .filter(|it| it.checked && !["config", "count"].contains(&it.id));
     assert!(checked.map(|it| it.id).eq(counts.map(|it| it.0)));
     for (id, count) in counts {
-        let published =
-            loaded(&fs::read_to_string(fixture(&format!("calculator/configs/{id}.json"))).unwrap());
-        let preset = estimate(&format!("model={id}"));
-        assert_eq!((published.parameter_count, preset.parameter_count), (count, count), "{id}");
-        assert_eq!(
-            (published.peak_tensor_bytes >> 20, published.approximate),
-            (preset.peak_tensor_bytes >> 20, false),
-            "{id}"
-        );
+        let mut published = Form::default();
+        let path = fixture(&format!("calculator/configs/{id}.json"));
+        published.load(&fs::read_to_string(path).unwrap()).unwrap();
+        let preset = form(&format!("model={id}"));
+        let limit = max_positions(&published);
+        assert_eq!(max_positions(&preset), limit, "{id}");
+        // The usual length, then the longest: a sliding window shows only on a long sequence.
+        for seq in ["", &limit.unwrap_or_default()] {
+            let [published, preset] = [published.clone(), preset.clone()].map(|mut form| {
+                form.set(Field::Seq, seq);
+                form.estimate().unwrap()
+            });
+            assert_eq!((published.parameter_count, preset.parameter_count), (count, count), "{id}");
+            assert_eq!(
+                (published.peak_tensor_bytes >> 20, published.approximate),
+                (preset.peak_tensor_bytes >> 20, false),
+                "{id} {seq}"
+            );
+        }
     }
 }
 
@@ -89,7 +123,7 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
 
 #[test]
 fn a_bad_file_is_refused_with_its_cause_and_leaves_the_form_alone() {
-    let mut form = crate::form("model=gpt2 batch=3");
+    let mut form = form("model=gpt2 batch=3");
     let before = form.clone();
     let mut refusal = |json: &str| form.load(json).unwrap_err();
     assert!(matches!(refusal(r#"{"model_type": "gpt2""#), ConfigError::NotJson(_)));
