@@ -1,5 +1,4 @@
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -13,9 +12,6 @@ use serde::Serialize;
 
 use crate::input;
 use crate::output::{self, printable, write_table};
-
-/// One byte more than the library takes, so that it can say that a file is too large.
-const MOST_BYTES_READ: u64 = (16 << 20) + 1;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -124,9 +120,13 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn read_text(path: &Path) -> Result<String> {
-    let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-    io::read_to_string(file.take(MOST_BYTES_READ))
-        .with_context(|| format!("{} should be a config.json, saved as UTF-8", path.display()))
+    let bytes = highwater_trace::read_unwrapped(&mut input::open(path)?);
+    String::from_utf8(bytes.with_context(|| path.display().to_string())?).map_err(|_| {
+        anyhow!(
+            "{} is not text. Give a config.json, and a snapshot with --against.",
+            path.display()
+        )
+    })
 }
 
 fn beside_measured(estimate: &Estimate, path: &Path) -> Result<SideBySide> {

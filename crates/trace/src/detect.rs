@@ -11,6 +11,15 @@ use crate::profiler::{chrome, timeline};
 use crate::{ReadError, SavedView, Trace, html, limits, oom_log, pickle, snapshot, strangers};
 
 const HEAD_BYTES: usize = 1 << 16;
+const CONFIG_KEYS: [&str; 7] = [
+    "model_type",
+    "architectures",
+    "hidden_size",
+    "n_embd",
+    "d_model",
+    "vocab_size",
+    "torchvision",
+];
 
 /// How the data is spelled, once every wrapping is off.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,11 +70,29 @@ pub async fn read_paced(
     Ok(Trace { saved, ..trace })
 }
 
-/// Takes off gzip, byte order marks and HTML pages, in whatever order they come.
+/// Reads a small text file, such as a config, in any of the wrappings that [`read`] takes off.
+pub fn read_unwrapped(source: &mut dyn Read) -> Result<Vec<u8>, ReadError> {
+    read_whole(peel(source, &Meter::default(), &mut None)?.1)
+}
+
 pub(crate) fn unwrap(file: &mut dyn Read) -> Result<Content<'_>, ReadError> {
-    let meter = Meter::default();
+    let (meter, mut saved) = (Meter::default(), None);
+    let (head, mut whole) = peel(file, &meter, &mut saved)?;
+    strangers::refuse(&head)?;
+    match encoding(&head) {
+        Some(encoding) => Ok(Content { encoding, input: Input::new(whole), saved, meter }),
+        None => Err(read_text(&head, &mut whole)),
+    }
+}
+
+/// Takes off gzip, byte order marks and HTML pages, in whatever order they come. Returns the
+/// content's first bytes, and all of it.
+fn peel<'a>(
+    file: &'a mut dyn Read,
+    meter: &Meter,
+    saved: &mut Option<SavedView>,
+) -> Result<(Vec<u8>, impl Read + use<'a>), ReadError> {
     let mut source: Box<dyn Read> = Box::new(meter.count(file));
-    let mut saved = None;
     for _ in 0..=limits::LAYERS.most {
         let mut head = Vec::new();
         source.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head)?;
@@ -79,14 +106,8 @@ pub(crate) fn unwrap(file: &mut dyn Read) -> Result<Content<'_>, ReadError> {
             // What `>` writes in Windows PowerShell.
             [0xff, 0xfe, ..] => from_utf16(whole, u16::from_le_bytes)?,
             [0xfe, 0xff, ..] => from_utf16(whole, u16::from_be_bytes)?,
-            _ if html::is_page(&head) => html::data_in(Input::new(whole), &mut saved)?,
-            _ => {
-                strangers::refuse(&head)?;
-                let Some(encoding) = encoding(&head) else {
-                    return Err(read_text(&head, &mut whole));
-                };
-                return Ok(Content { encoding, input: Input::new(whole), saved, meter });
-            }
+            _ if html::is_page(&head) => html::data_in(Input::new(whole), saved)?,
+            _ => return Ok((head, whole)),
         };
     }
     Err(limits::LAYERS.exceeded())
@@ -152,10 +173,19 @@ fn read_text(head: &[u8], source: &mut dyn Read) -> ReadError {
     if has_key(&["highwater-report", "peak_requested_bytes"]) {
         return hand_over(source, ReadError::Summary);
     }
-    if has_key(&["model_type", "architectures", "hidden_size", "n_embd", "d_model", "vocab_size"])
-        && serde_json::from_slice::<serde::de::IgnoredAny>(head).is_ok()
-    {
+    if !has_key(&CONFIG_KEYS) {
+        return oom_log::read(head, source);
+    }
+    // A table of class labels can run past the head.
+    let first_error = serde_json::from_slice::<serde::de::IgnoredAny>(head).err();
+    if first_error.is_none_or(|error| error.is_eof()) {
         return hand_over(source, ReadError::ModelConfig);
     }
-    oom_log::read(head, source)
+    // Either a log that prints a config, or a config with a flaw that its own reader will name.
+    match oom_log::read(head, source) {
+        ReadError::NotASnapshot(_) if head.len() < HEAD_BYTES => {
+            ReadError::ModelConfig(head.to_vec())
+        }
+        outcome => outcome,
+    }
 }

@@ -17,7 +17,7 @@ mod room;
 mod snapshot;
 mod strangers;
 
-pub use detect::{read, read_paced};
+pub use detect::{read, read_paced, read_unwrapped};
 pub use error::ReadError;
 pub use model::*;
 pub use oom_log::{LogContent, LogEntry, MemorySummary, OomLog, OomMessage, OomSource, SummaryRow};

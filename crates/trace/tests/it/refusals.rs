@@ -38,8 +38,27 @@ fn summaries_and_configs_are_handed_back_as_plain_text() {
     let summary = br#"{"kind": "highwater-report", "format_version": 1, "devices": []}"#;
     let outcome = try_read(gzip(&[b"\xef\xbb\xbf", &summary[..]].concat()));
     assert!(matches!(outcome, Err(ReadError::Summary(text)) if text == summary));
-    let config = br#"{"model_type": "llama", "hidden_size": 4096}"#;
-    assert!(matches!(try_read(config), Err(ReadError::ModelConfig(text)) if text == config));
+    let labels: Vec<_> = (0..21_843).map(|id| format!(r#""{id}": "class {id}""#)).collect();
+    for config in [
+        r#"{"model_type": "llama", "hidden_size": 4096}"#,
+        r#"{"config": {"torchvision": "resnet50"}, "settings": {"batch": 8}}"#,
+        &format!(r#"{{"architectures": ["ViTModel"], "id2label": {{{}}}}}"#, labels.join(",\n")),
+        r#"{"model_type": "mamba2", "time_step_limit": [0.0, Infinity]}"#,
+        r#"{"model_type": "llama", "hidden_size": 4096,}"#,
+        r#"{"model_type": "llama", "hidd"#,
+    ] {
+        let outcome = try_read(config);
+        let is_whole =
+            matches!(outcome, Err(ReadError::ModelConfig(text)) if text == config.as_bytes());
+        assert!(is_whole, "{config:.60}");
+    }
+}
+
+#[test]
+fn a_log_that_starts_with_a_config_is_still_a_log() {
+    let log = r#"{"model_type": "llama", "hidden_size": 4096}
+RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB (GPU 0; 15.90 GiB total capacity; 14.00 GiB already allocated; 1.00 GiB free; 14.20 GiB reserved in total by PyTorch)"#;
+    assert!(matches!(try_read(log), Err(ReadError::OomLog(_))));
 }
 
 #[test]
