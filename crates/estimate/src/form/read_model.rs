@@ -22,12 +22,7 @@ pub(super) fn read_subject(reader: &mut Reader) -> (&'static str, Subject) {
     let id = reader.pick(Field::Model, default.id);
     let preset = PRESETS.iter().find(|(choice, _)| choice.id == id);
     let (name, model) = match preset {
-        Some((choice, config)) => {
-            if !choice.checked {
-                reader.notes.push("This preset has not been checked against its published config.json. Load that file to be sure.".to_owned());
-            }
-            (choice.label, parse_model(config).ok())
-        }
+        Some((choice, config)) => (choice.label, parse_model(config).ok()),
         None if id == OWN_CONFIG.id => {
             let model = reader.parse(Field::Config, "", |text| {
                 parse_model(text).map_err(|error| error.to_string())

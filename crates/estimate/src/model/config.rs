@@ -76,6 +76,11 @@ impl Keys<'_> {
         Ok(self.optional(names, None)?.unwrap_or(default))
     }
 
+    /// A dimension that no model can do without. Only a missing key is the default.
+    fn required(&self, names: &[&'static str], default: u64) -> Result<u64, ConfigError> {
+        self.find(names).map_or(Ok(default), |(key, value)| dimension(key, value))
+    }
+
     fn numbers(&self, key: &'static str, default: [u64; 4]) -> Result<Vec<u64>, ConfigError> {
         match self.get(&[key]).and_then(Value::as_array) {
             Some(values) => values.iter().map(|value| dimension(key, value)).collect(),
@@ -238,16 +243,17 @@ fn read_transformer(
 }
 
 fn read_dimensions(keys: &Keys, it: &mut Transformer) -> Result<(), ConfigError> {
-    it.hidden = keys.number(HIDDEN, it.hidden)?;
-    it.layers = keys.number(LAYERS, it.layers)?;
-    it.heads = keys.number(&["num_attention_heads", "n_head", "num_heads", "n_heads"], it.heads)?;
+    it.hidden = keys.required(HIDDEN, it.hidden)?;
+    it.layers = keys.required(LAYERS, it.layers)?;
+    it.heads =
+        keys.required(&["num_attention_heads", "n_head", "num_heads", "n_heads"], it.heads)?;
     it.kv_heads = keys.optional(&["num_key_value_heads"], it.kv_heads)?;
     it.head_dim = keys.optional(&["head_dim"], it.head_dim)?;
     it.intermediate = keys.optional(
         &["moe_intermediate_size", "intermediate_size", "n_inner", "ffn_dim", "d_ff", "hidden_dim"],
         it.intermediate,
     )?;
-    it.vocab = keys.number(&["vocab_size"], it.vocab)?;
+    it.vocab = keys.required(&["vocab_size"], it.vocab)?;
     it.max_positions =
         keys.number(&["max_position_embeddings", "n_positions", "block_size"], it.max_positions)?;
     if let MlpKind::Experts { count, per_token, .. } = &mut it.mlp {

@@ -16,9 +16,9 @@ fn max_positions(form: &Form) -> Option<String> {
     form.controls().into_iter().find(|it| it.field == Field::MaxPositions).map(|it| it.default)
 }
 
-/// The counts are those that the models' cards and libraries give.
+/// The counts are those of Transformers and torchvision, and of nanoGPT's training log.
 #[test]
-fn each_checked_preset_equals_its_published_config() {
+fn each_preset_equals_its_published_config() {
     let counts = [
         ("llama-3.2-1b", 1_235_814_400),
         ("llama-3.2-3b", 3_212_749_824),
@@ -46,11 +46,9 @@ fn each_checked_preset_equals_its_published_config() {
         ("resnet50", 25_557_032),
         ("vit_b_16", 86_567_656),
     ];
-    let checked = Field::Model
-        .choices()
-        .into_iter()
-        .filter(|it| it.checked && !["config", "count"].contains(&it.id));
-    assert!(checked.map(|it| it.id).eq(counts.map(|it| it.0)));
+    let presets =
+        Field::Model.choices().into_iter().filter(|it| !["config", "count"].contains(&it.id));
+    assert!(presets.map(|it| it.id).eq(counts.map(|it| it.0)));
     for (id, count) in counts {
         let mut published = Form::default();
         let path = fixture(&format!("calculator/configs/{id}.json"));
@@ -138,4 +136,14 @@ fn a_bad_file_is_refused_with_its_cause_and_leaves_the_form_alone() {
     let misspelt = r#"{"config": {"model_type": "gpt2"}, "settings": {"bach": 2}}"#;
     assert_eq!(refusal(misspelt), ConfigError::UnknownSetting("bach".to_owned()));
     assert_eq!(form, before);
+}
+
+#[test]
+fn a_null_in_place_of_a_required_dimension_is_refused_by_name() {
+    for key in ["hidden_size", "num_hidden_layers", "num_attention_heads", "vocab_size"] {
+        let error = Form::default().load(&format!(r#"{{"model_type": "llama", "{key}": null}}"#));
+        assert!(matches!(error, Err(ConfigError::BadNumber { key: named, .. }) if named == key));
+    }
+    let optional = r#"{"model_type": "llama", "head_dim": null, "num_key_value_heads": null}"#;
+    assert_eq!(loaded(optional).parameter_count, 6_738_415_616);
 }
