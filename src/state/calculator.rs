@@ -3,7 +3,7 @@
 use highwater_estimate::{ConfigError, Field, Form};
 use leptos::prelude::*;
 
-use super::url::{History, Params, Url};
+use super::url::{History, Params};
 use super::{App, View};
 
 const PREFIX: &str = "calc.";
@@ -11,7 +11,7 @@ pub(crate) const SOURCE_KEY: &str = "predict";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
-    url: Url,
+    app: App,
     pub(crate) form: Memo<Form>,
 }
 
@@ -21,35 +21,50 @@ fn form_in(params: &Params) -> Form {
     )
 }
 
-fn write(url: Url, form: &Form, history: History) {
-    url.update(history, &|params| {
+/// Changes the form as typing would.
+pub(crate) fn edit_form<T>(app: App, edit: impl FnOnce(&mut Form) -> T) -> T {
+    let mut form = untrack(|| form_in(&app.url.params()));
+    let outcome = edit(&mut form);
+    app.url.update(History::StepWhenSettled, &|params| {
         params.retain(|key, _| !key.starts_with(PREFIX));
         params.extend(form.pairs().map(|(key, text)| (format!("{PREFIX}{key}"), text.to_owned())));
     });
+    outcome
 }
 
 impl Settings {
+    /// The open trace's GPU stands in until the user picks one.
     pub(crate) fn new(app: App) -> Self {
-        Self { url: app.url, form: Memo::new(move |_| form_in(&app.url.params())) }
+        let form = Memo::new(move |_| {
+            let mut form = form_in(&app.url.params());
+            let recorded = || app.device.with(|device| device.as_ref()?.capacity_bytes);
+            form.assume_capacity(app.options.read().capacity_bytes.or_else(recorded));
+            form
+        });
+        Self { app, form }
     }
 
     pub(crate) fn change<T>(self, change: impl FnOnce(&mut Form) -> T) -> T {
-        let mut form = self.form.get_untracked();
-        let outcome = change(&mut form);
-        write(self.url, &form, History::StepWhenSettled);
-        outcome
+        edit_form(self.app, change)
     }
 
     pub(crate) fn set(self, field: Field, text: &str) {
         self.change(|form| form.set(field, text));
     }
+
+    /// Whoever opens it has no trace, so an assumed capacity is written in.
+    pub(crate) fn link(self) -> String {
+        let address = window().location().href().unwrap_or_default();
+        let capacity = self.form.with(Form::assumed_capacity_bytes);
+        let capacity = capacity.map(|bytes| format!("&{PREFIX}{}={bytes}B", Field::Capacity.key()));
+        let page = address.split('#').next().unwrap_or_default();
+        format!("{page}#{}{}", self.app.url.fragment(), capacity.unwrap_or_default())
+    }
 }
 
 /// Shows the calculator with the model of a `config.json`. An open trace stays open.
 pub(crate) fn open_config(app: App, json: &str) -> Result<(), ConfigError> {
-    let mut form = untrack(|| form_in(&app.url.params()));
-    form.load(json)?;
-    write(app.url, &form, History::Step);
+    edit_form(app, |form| form.load(json))?;
     app.url.update(History::Step, &|params| drop(params.remove(SOURCE_KEY)));
     app.show(View::Calculator);
     Ok(())

@@ -176,10 +176,11 @@ const benches = {
     for (const [name, settings, key, step] of cases) {
       const url = `${site.url}#view=calculator${settings.replace(/(^| )(?=\w)/g, "&calc.")}`;
       const values = Array.from({ length: 30 }, (_, index) => (index + 5) * step);
-      const times = [];
-      for (let run = 0; run < RUNS; run++) times.push(...(await inTab((tab) => tab.typeInto(url, key, values))));
-      const tail = `p95 ${percentile(times, 0.95).toFixed(1)}, longest ${Math.max(...times).toFixed(1)}`;
-      console.log(`${name}, from a key to the new answer, median ms: ${against(median(times), 16)}; ${tail}`);
+      const runs = [];
+      for (let run = 0; run < RUNS; run++) runs.push(await inTab((tab) => tab.typeInto(url, key, values)));
+      const [times, late] = [runs.flatMap((run) => run.times), runs.flatMap((run) => run.late)];
+      console.log(`${name}, from a key to the new answer, median ms: ${against(median(times), 16)}; p95 ${ms(percentile(times, 0.95))}`);
+      if (late.length) console.log(`  for ${late.length} of ${times.length} keys the changes came later, ${ms(median(late))} after the key`);
     }
   },
 };

@@ -110,28 +110,41 @@ export class Tab {
     return { p95: waits.sort((a, b) => a - b)[Math.floor(waits.length * 0.95)], longTasks };
   }
 
-  /** Milliseconds from each value typed into a calculator field until the new answer is laid out. */
+  /**
+   * Milliseconds from each value typed into a calculator field until the new answer is laid out.
+   * Where the list of changes follows in a later task, `late` has the time until that is too.
+   */
   async typeInto(url, key, values) {
     await this.page.goto(url);
+    if (!(await this.page.locator(`#calc-${key}`).isVisible())) await this.page.getByText("Model dimensions").click();
     return this.page.locator(`#calc-${key}`).evaluate(async (input, values) => {
-      const shown = () => [".calc-headline", ".calc-terms"].map((part) => document.querySelector(part).innerHTML);
-      const times = [];
-      for (const value of values) {
-        await new Promise((done) => setTimeout(done, 50));
-        const before = shown();
-        input.value = value;
-        const start = performance.now();
-        input.dispatchEvent(new Event("input", { bubbles: true }));
+      const shown = (parts) => parts.map((part) => document.querySelector(part).innerHTML);
+      const [first, all] = [[".calc-headline", ".calc-terms"], [".calc-results"]];
+      const isPending = () => document.querySelector(".calc-changes [aria-busy=true]");
+      const layOut = async () => {
         // The answer, the page and the charts are all updated in microtasks.
         for (let turn = 0; turn < 200; turn++) await null;
         document.body.getBoundingClientRect();
-        times.push(performance.now() - start);
-        const after = shown();
-        if (after.some((html, part) => html === before[part])) throw new Error(`No new answer for ${value}.`);
+        return performance.now();
+      };
+      const [times, late] = [[], []];
+      for (const value of values) {
+        await new Promise((done) => setTimeout(done, 50));
+        const before = shown(first);
+        input.value = value;
+        const start = performance.now();
+        input.dispatchEvent(new Event("input", { bubbles: true }));
+        times.push((await layOut()) - start);
+        if (shown(first).some((html, part) => html === before[part])) throw new Error(`No new answer for ${value}.`);
+        if (isPending()) {
+          while (isPending()) await new Promise((done) => setTimeout(done));
+          late.push((await layOut()) - start);
+        }
+        const [after] = shown(all);
         await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
-        if (shown().join() !== after.join()) throw new Error(`The answer for ${value} was still changing.`);
+        if (shown(all)[0] !== after) throw new Error(`The answer for ${value} was still changing.`);
       }
-      return times;
+      return { times, late };
     }, values);
   }
 

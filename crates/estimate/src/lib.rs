@@ -15,7 +15,8 @@ mod tape;
 mod torch;
 
 pub use answer::{
-    BatchPoint, Change, ChartColumn, Estimate, Fit, Limit, QuickFormula, SymbolValue, Term, Verdict,
+    BatchPoint, Calculator, Change, ChartColumn, Estimate, Fit, Limit, QuickFormula, SymbolValue,
+    Term, Verdict,
 };
 pub use form::{Choice, Control, Field, Form, Group, Problem, parse_batch};
 pub use model::ConfigError;

@@ -63,6 +63,20 @@ pub(crate) struct Peak {
 }
 
 impl Tape {
+    /// With room for a usual step, since growing takes a twentieth of the time to trace one.
+    pub(crate) fn roomy() -> Self {
+        Self {
+            allocations: Vec::with_capacity(1024),
+            blocks: Vec::new(),
+            events: Vec::with_capacity(2048),
+        }
+    }
+
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.allocations.shrink_to_fit();
+        self.events.shrink_to_fit();
+    }
+
     pub(crate) fn begin(&mut self, phase: Phase, place: Place, repeats: u32) {
         let start = self.events.len();
         self.blocks.push(Block { phase, place, repeats, events: start..start });

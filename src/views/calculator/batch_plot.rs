@@ -6,8 +6,8 @@ use highwater_terms::{format_bytes, format_count};
 use leptos::prelude::*;
 
 use super::Answer;
+use super::cells::Cell;
 use super::chart_frame::{Chart, Frame};
-use super::sections::{Cell, table};
 use crate::widgets::{Align, Ink};
 
 pub(super) fn batch_plot(answer: Answer) -> AnyView {
@@ -67,25 +67,27 @@ fn draw(frame: &mut Frame, estimate: &Estimate) {
     }
 }
 
-fn caption(estimate: &Estimate, pointer: Option<f64>) -> AnyView {
+fn caption(answer: Answer, pointer: RwSignal<Option<f64>>) -> AnyView {
     let sentence = |it: &BatchPoint| {
-        format!(
-            "Batch {} needs {}, overheads included.",
-            format_count(it.batch),
-            format_bytes(it.total_bytes)
-        )
+        let (batch, total) = (format_count(it.batch), format_bytes(it.total_bytes));
+        format!("Batch {batch} needs {total}, overheads included.")
     };
-    view! { <p class="muted">{shown_point(&estimate.fit, pointer).map(sentence)}</p> }.into_any()
+    let text = answer
+        .text(move |it| shown_point(&it.fit, pointer.get()).map(sentence).unwrap_or_default());
+    view! { <p class="muted">{text}</p> }.into_any()
 }
 
-fn by_batch(estimate: &Estimate) -> AnyView {
-    let row = |point: &BatchPoint| {
-        let verdict = if point.total_bytes <= estimate.fit.capacity_bytes { "yes" } else { "no" };
-        vec![
-            Cell::Text(format_count(point.batch)),
-            Cell::Bytes(point.total_bytes),
-            Cell::Text(verdict.to_owned()),
-        ]
-    };
-    table(&["Batch", "Needs", "Fits"], estimate.fit.batch_curve.iter().map(row).collect())
+fn by_batch(answer: Answer) -> AnyView {
+    let rows = answer.cells(|Estimate { fit, .. }| {
+        let row = |point: &BatchPoint| {
+            let verdict = if point.total_bytes <= fit.capacity_bytes { "yes" } else { "no" };
+            vec![
+                Cell::Text(format_count(point.batch)),
+                Cell::Bytes(point.total_bytes),
+                Cell::Text(verdict.to_owned()),
+            ]
+        };
+        fit.batch_curve.iter().map(row).collect()
+    });
+    rows.table("<><", &["Batch", "Needs", "Fits"])
 }

@@ -58,8 +58,8 @@ pub(super) struct Chart {
     pub(super) title: &'static str,
     pub(super) draw: fn(&mut Frame, &Estimate),
     /// Under the chart, given where the pointer is.
-    pub(super) caption: fn(&Estimate, Option<f64>) -> AnyView,
-    pub(super) table: fn(&Estimate) -> AnyView,
+    pub(super) caption: fn(Answer, RwSignal<Option<f64>>) -> AnyView,
+    pub(super) table: fn(Answer) -> AnyView,
 }
 
 impl Chart {
@@ -99,9 +99,9 @@ impl Chart {
                 </div>
                 <div hidden=is_table>
                     <canvas node_ref=canvas role="img" aria-label=title on:pointermove=follow on:pointerleave=move |_| pointer.set(None)></canvas>
-                    <div class="calc-caption">{answer.show(move |estimate| caption(estimate, pointer.get()))}</div>
+                    <div class="calc-caption">{caption(answer, pointer)}</div>
                 </div>
-                {move || is_table.get().then(|| view! { <div class="calc-scroll" tabindex="0">{answer.show(table)}</div> })}
+                {move || is_table.get().then(|| view! { <div class="calc-scroll" tabindex="0">{table(answer)}</div> })}
             </div>
         }
         .into_any()

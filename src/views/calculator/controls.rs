@@ -16,15 +16,21 @@ pub(super) struct Fields {
 
 pub(super) fn form(settings: Settings, problems: Memo<Vec<Problem>>) -> AnyView {
     let fields = Fields::new(settings, problems);
-    let is_untouched = move || settings.form.with(|form| *form == Form::default());
+    let is_untouched = move || settings.form.with(|form| form.pairs().next().is_none());
     view! {
         {fields.list(Group::Basics.fields())}
+        {assumed_gpu(settings)}
         <div class="calc-groups">{Group::ADVANCED.map(|group| fields.folded(group))}</div>
         <button class="link" hidden=is_untouched on:click=move |_| settings.change(|form| *form = Form::default())>
             "Reset all settings"
         </button>
     }
     .into_any()
+}
+
+pub(super) fn assumed_gpu(settings: Settings) -> AnyView {
+    let is_chosen = move || settings.form.with(|form| form.assumed_capacity_bytes().is_none());
+    view! { <p class="muted calc-aside" hidden=is_chosen>"That is the GPU that the open trace ran on."</p> }.into_any()
 }
 
 /// An input under its label and over its message.
@@ -90,9 +96,10 @@ impl Fields {
         .into_any()
     }
 
-    /// It opens by itself when one of its fields is wrong.
+    /// It opens by itself when one of its fields is wrong. Closed, it has no fields to update.
     fn folded(self, group: Group) -> AnyView {
         let is_open = RwSignal::new(false);
+        let has_fields = Memo::new(move |_| is_open.get());
         Effect::new(move || {
             if self.problems.with(|all| all.iter().any(|problem| problem.field.group() == group)) {
                 is_open.set(true);
@@ -121,7 +128,7 @@ impl Fields {
                 on:toggle=move |event| is_open.set(event_target::<web_sys::HtmlDetailsElement>(&event).open())
             >
                 <summary>{group.label()} {badge}</summary>
-                {self.list(group.fields())}
+                {move || has_fields.get().then(|| self.list(group.fields()))}
             </details>
         }
         .into_any()

@@ -1,83 +1,75 @@
 //! The verdict and the few figures that most people came for.
 
-use highwater_estimate::{Estimate, Verdict};
-use highwater_terms::{ByCategory, format_bytes, format_count};
+use highwater_estimate::{Estimate, Fit, Verdict};
+use highwater_terms::format_count;
 use leptos::prelude::*;
 
-use crate::state::use_app;
-use crate::widgets::{Bytes, CopyButton};
+use super::Answer;
+use super::cells::{Cell, figure, lines, percent};
+use crate::state::calculator::Settings;
+use crate::widgets::CopyButton;
 
-pub(super) fn figure(label: &'static str, value: AnyView, remark: String) -> AnyView {
-    view! {
-        <div>
-            <dt>{label}</dt>
-            <dd class="calc-value">{value}</dd>
-            <dd class="muted">{remark}</dd>
-        </div>
-    }
-    .into_any()
-}
-
-/// Categories side by side, as shares of `whole_bytes`, and then `overhead_bytes` hatched.
-pub(super) fn bar(bytes: ByCategory, overhead_bytes: u64, whole_bytes: u64) -> AnyView {
-    let slices = bytes.iter().map(|(category, bytes)| (category.id(), category.label(), bytes));
-    let slice = |(id, label, bytes): (&str, &str, u64)| {
-        view! {
-            <span
-                title=format!("{label}: {}", format_bytes(bytes))
-                style=format!("width:{};background:var(--{id})", percent(bytes, whole_bytes))
-            ></span>
-        }
-    };
-    let slices =
-        slices.chain([("calc-overheads", "Overheads", overhead_bytes)]).filter(|slice| slice.2 > 0);
-    view! { <div class="calc-bar" aria-hidden="true">{slices.map(slice).collect_view()}</div> }
-        .into_any()
-}
-
-fn percent(part: u64, whole: u64) -> String {
-    format!("{:.2}%", part as f64 * 100.0 / whole.max(1) as f64)
-}
-
-pub(super) fn headline(estimate: &Estimate) -> AnyView {
-    let (fit, url) = (&estimate.fit, use_app().url);
-    let tone = match fit.verdict {
-        Verdict::Fits => "good",
-        Verdict::Tight => "warning",
-        Verdict::DoesNotFit => "problem",
-    };
-    let link = Signal::derive(move || {
-        let address = window().location().href().unwrap_or_default();
-        format!("{}#{}", address.split('#').next().unwrap_or_default(), url.fragment())
-    });
-    let whole_bytes = fit.total_bytes.max(fit.capacity_bytes);
-    let peak = view! { <Bytes bytes=estimate.peak_tensor_bytes /> }.into_any();
+fn figures(estimate: &Estimate) -> Vec<Vec<Cell>> {
     let trained = match estimate.trainable_count {
         0 => "none trained".to_owned(),
         count if count == estimate.parameter_count => "all trained".to_owned(),
         count => format!("{} trained", format_count(count)),
     };
-    let limits =
-        fit.limits().into_iter().map(|it| figure(it.label, it.value.into_any(), it.remark));
+    let peak = figure(
+        "Peak of tensors",
+        Cell::Bytes(estimate.peak_tensor_bytes),
+        estimate.peak_moment.clone(),
+    );
+    let limits = estimate
+        .fit
+        .limits()
+        .into_iter()
+        .map(|it| figure(it.label, Cell::Text(it.value), it.remark));
+    let parameters =
+        figure("Parameters", Cell::Text(format_count(estimate.parameter_count)), trained);
+    [peak].into_iter().chain(limits).chain([parameters]).collect()
+}
+
+fn gauge_bytes(fit: &Fit) -> u64 {
+    fit.total_bytes.max(fit.capacity_bytes)
+}
+
+pub(super) fn headline(answer: Answer, settings: Settings) -> AnyView {
+    let class = answer.text(|it| {
+        let tone = match it.fit.verdict {
+            Verdict::Fits => "good",
+            Verdict::Tight => "warning",
+            Verdict::DoesNotFit => "problem",
+        };
+        format!("calc-verdict {tone}")
+    });
+    let bar = answer.cells(|it| {
+        let overhead_bytes = it.fit.total_bytes - it.peak_tensor_bytes;
+        vec![vec![Cell::Bar {
+            bytes: it.peak_by_category,
+            overhead_bytes,
+            whole_bytes: gauge_bytes(&it.fit),
+        }]]
+    });
+    let limit =
+        answer.text(|it| format!("left:{}", percent(it.fit.capacity_bytes, gauge_bytes(&it.fit))));
+    let notes = answer.cells(|it| lines(it.notes.clone()));
+    let note = move |row| view! { <p class="muted calc-aside">{notes.at(row, 0)}</p> }.into_any();
     view! {
         <div class="card calc-headline">
             <div class="row">
-                <h2 class=format!("calc-verdict {tone}")>{fit.verdict.label()}</h2>
-                <p>{fit.sentence()}</p>
-                {estimate.approximate.then(|| view! { <span class="badge warning">"Approximate"</span> })}
+                <h2 class=class>{answer.text(|it| it.fit.verdict.label().to_owned())}</h2>
+                <p>{answer.text(|it| it.fit.sentence())}</p>
+                <span class="badge warning" hidden=move || answer.with(|it| it.approximate) != Some(true)>"Approximate"</span>
                 <span class="spacer"></span>
-                <CopyButton text=link label="Copy link" />
+                <CopyButton text=Signal::derive(move || settings.link()) label="Copy link" />
             </div>
             <div class="calc-gauge">
-                {bar(estimate.peak_by_category, fit.total_bytes - estimate.peak_tensor_bytes, whole_bytes)}
-                <span class="calc-limit" title="The GPU's capacity" style:left=percent(fit.capacity_bytes, whole_bytes)></span>
+                {bar.at(0, 0)}
+                <span class="calc-limit" title="The GPU's capacity" style=limit></span>
             </div>
-            <dl class="calc-figures">
-                {figure("Peak of tensors", peak, estimate.peak_moment.clone())}
-                {limits.collect_view()}
-                {figure("Parameters", format_count(estimate.parameter_count).into_any(), trained)}
-            </dl>
-            {estimate.notes.iter().map(|note| view! { <p class="muted calc-aside">{note.clone()}</p> }).collect_view()}
+            {answer.cells(figures).figures()}
+            {notes.each_row(note)}
         </div>
     }
     .into_any()

@@ -1,19 +1,23 @@
 //! Will it fit? From a model's shape, or from the open trace.
 
+mod answer;
 mod batch_plot;
 mod beside;
+mod cells;
+mod changes;
 mod chart_frame;
 mod config_text;
 mod controls;
 mod headline;
 mod projection;
-mod sections;
 mod step_chart;
+mod terms;
 
-use highwater_estimate::{Estimate, Field, Problem};
+use highwater_estimate::{Field, Problem};
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use self::answer::Answer;
 use crate::state::calculator::{SOURCE_KEY, Settings};
 use crate::state::{use_answer, use_app};
 use crate::widgets::{Empty, Segmented};
@@ -46,10 +50,8 @@ pub(crate) fn CalculatorView() -> impl IntoView {
     let panes = move || match source.get() {
         Source::Trace => projection::panes(settings, projection),
         Source::Model => {
-            let answer = Memo::new(move |_| settings.form.with(|form| form.estimate()));
-            let problems = Memo::new(move |_| {
-                answer.with(|it| it.as_ref().err().cloned().unwrap_or_default())
-            });
+            let answer = Answer::new(settings);
+            let problems = Memo::new(move |_| answer.problems());
             (controls::form(settings, problems), results(settings, answer, problems, projection))
         }
     };
@@ -67,29 +69,13 @@ pub(crate) fn CalculatorView() -> impl IntoView {
     }
 }
 
-/// The latest estimate, for the parts that draw it. It holds nothing while a field is wrong.
-#[derive(Clone, Copy)]
-struct Answer(Memo<Result<Estimate, Vec<Problem>>>);
-
-impl Answer {
-    fn with<T>(self, read: impl FnOnce(&Estimate) -> T) -> Option<T> {
-        self.0.with(|answer| answer.as_ref().ok().map(read))
-    }
-
-    /// Lays a part out anew with each estimate.
-    fn show(self, part: impl Fn(&Estimate) -> AnyView + Send + 'static) -> AnyView {
-        (move || self.with(&part)).into_any()
-    }
-}
-
 fn results(
     settings: Settings,
-    answer: Memo<Result<Estimate, Vec<Problem>>>,
+    answer: Answer,
     problems: Memo<Vec<Problem>>,
     projection: projection::Measured,
 ) -> AnyView {
     let is_valid = Memo::new(move |_| problems.with(Vec::is_empty));
-    let answer = Answer(answer);
     let has_chart =
         Memo::new(move |_| answer.with(|estimate| !estimate.chart.is_empty()) == Some(true));
     let content = move || {
@@ -97,16 +83,16 @@ fn results(
             return waiting_for(problems);
         }
         view! {
-            {answer.show(headline::headline)}
-            {move || projection.get().map(|measured| answer.show(move |it| beside::beside(it, &measured)))}
+            {headline::headline(answer, settings)}
+            {move || projection.get().map(|it| beside::beside(answer, it.measured()))}
             <div class="calc-charts">
                 {move || has_chart.get().then(|| step_chart::step_chart(answer))}
                 {batch_plot::batch_plot(answer)}
             </div>
-            {answer.show(move |estimate| sections::changes(estimate, settings))}
-            {answer.show(sections::terms)}
-            {answer.show(sections::quick_formulas)}
-            {answer.show(sections::trust)}
+            {changes::changes(answer)}
+            {terms::terms(answer)}
+            {terms::quick_formulas(answer)}
+            {terms::trust(answer)}
         }
         .into_any()
     };

@@ -1,16 +1,15 @@
 //! The open trace at other batch sizes. It needs no config.
 
 use highwater_analysis::projection::{Projected, Projection};
-use highwater_estimate::{Field, parse_batch};
+use highwater_estimate::{Field, Form, parse_batch};
 use highwater_terms::{Category, format_bytes, format_count};
 use leptos::prelude::*;
 
-use super::controls::{Fields, labelled, text_input};
-use super::headline::{bar, figure};
-use super::sections::{Cell, bullets, card, export, table};
+use super::cells::{Cell, Cells, export, figure, lines};
+use super::controls::{Fields, assumed_gpu, labelled, text_input};
 use crate::state::calculator::Settings;
 use crate::state::use_app;
-use crate::widgets::{Bytes, Empty, Swatch};
+use crate::widgets::{Empty, Swatch};
 
 /// `None` with no file, and until the worker has answered.
 pub(super) type Measured = ReadSignal<Option<Projection>>;
@@ -46,31 +45,17 @@ pub(super) fn panes(settings: Settings, measured: Measured) -> (AnyView, AnyView
     let doubled = move || recorded.get().map(|batch| batch * 2);
     let placeholder = Signal::derive(move || doubled().map(format_count).unwrap_or_default());
     let (target_input, target) = batch_input("projected_batch", "Project to", placeholder);
-    let app = use_app();
-    // A GPU that the user picked comes before the one that the trace ran on.
-    let gpu = move || {
-        let mut form = settings.form.get();
-        let known_bytes =
-            app.options.read().capacity_bytes.or_else(|| app.device.get()?.capacity_bytes);
-        let is_picked = form.get(Field::Gpu).or(form.get(Field::Capacity)).is_some();
-        let name = match known_bytes.filter(|_| !is_picked) {
-            Some(bytes) => {
-                form.set(Field::Capacity, &format!("{bytes} B"));
-                format!("this trace's {} GPU", format_bytes(bytes))
-            }
-            None => form.gpu_name().unwrap_or("your GPU").to_owned(),
-        };
-        (form, name)
-    };
-    let room = Memo::new(move |_| gpu().0.room_bytes());
+    let room = Memo::new(move |_| settings.form.with(Form::room_bytes));
     let fields = Fields::new(settings, Memo::new(move |_| room.get().err().unwrap_or_default()));
     let form = view! {
         <div class="calc-fields">{recorded_input} {target_input}</div>
-        {fields.list(vec![Field::Gpu, Field::Capacity, Field::Context, Field::Fragmentation])}
+        {fields.list(vec![Field::Gpu, Field::Capacity])}
+        {assumed_gpu(settings)}
+        {fields.list(vec![Field::Context, Field::Fragmentation])}
     };
     let results = move || {
         match (measured.get(), recorded.get().zip(target.get().or_else(doubled))) {
-        (Some(projection), Some((recorded, target))) => results(&projection, recorded, target, room.get().ok(), &gpu().1),
+        (Some(projection), Some((recorded, target))) => results(&projection, recorded, target, room.get().ok(), settings.form.with(gpu_name)),
         (None, Some(_)) => view! { <p class="muted">"Working out categories…"</p> }.into_any(),
         (_, None) => view! {
             <Empty title="What batch size did you record at?">
@@ -87,6 +72,12 @@ pub(super) fn panes(settings: Settings, measured: Measured) -> (AnyView, AnyView
     (form.into_any(), results.into_any())
 }
 
+fn gpu_name(form: &Form) -> &'static str {
+    let unnamed =
+        if form.assumed_capacity_bytes().is_some() { "this trace's GPU" } else { "your GPU" };
+    form.gpu_name().unwrap_or(unnamed)
+}
+
 fn phase_of(it: &Projected) -> String {
     it.peak_phase.map(|phase| format!("in {}", phase.id())).unwrap_or_default()
 }
@@ -96,11 +87,11 @@ fn results(
     recorded: u64,
     target: u64,
     room_bytes: Option<u64>,
-    gpu: &str,
+    gpu: &'static str,
 ) -> AnyView {
     let peak = |label, batch| {
         let it = projection.at(recorded, batch);
-        let value = view! { <Bytes bytes=it.peak_requested_bytes /> }.into_any();
+        let value = Cell::Bytes(it.peak_requested_bytes);
         figure(label, value, format!("at batch {}, {}", format_count(batch), phase_of(&it)))
     };
     let largest = room_bytes.and_then(|room_bytes| {
@@ -110,7 +101,7 @@ fn results(
         };
         Some(figure(
             "Largest batch",
-            value.into_any(),
+            Cell::Text(value),
             format!("on {gpu}, within the {} that overheads leave", format_bytes(room_bytes)),
         ))
     });
@@ -122,27 +113,28 @@ fn results(
     let all: Vec<_> = batches.into_iter().map(|batch| projection.at(recorded, batch)).collect();
     let whole_bytes = all.last().map_or(0, |it| it.peak_requested_bytes);
     let row = |it: &Projected| {
-        let badge = match room_bytes {
-            _ if it.batch == recorded => Some(("badge", "Measured")),
+        let batch = format_count(it.batch);
+        let batch = match room_bytes {
+            _ if it.batch == recorded => Cell::Badge(batch, "", "Measured"),
             Some(room_bytes) if it.peak_requested_bytes > room_bytes => {
-                Some(("badge problem", "Does not fit"))
+                Cell::Badge(batch, "problem", "Does not fit")
             }
-            _ => None,
+            _ => Cell::Text(batch),
         };
-        let badge = badge.map(|(class, text)| view! { <span class=class>{text}</span> });
         vec![
-            Cell::Other(view! { {format_count(it.batch)} " " {badge} }.into_any()),
+            batch,
             Cell::Bytes(it.peak_requested_bytes),
             Cell::Text(phase_of(it)),
-            Cell::Other(bar(it.peak_by_category, 0, whole_bytes)),
+            Cell::Bar { bytes: it.peak_by_category, overhead_bytes: 0, whole_bytes },
         ]
     };
+    let rows = Cells::fixed(all.iter().map(row).collect());
     let is_seen = |category: &Category| {
         all.iter().any(|it| it.peak_by_category[*category] > whole_bytes / 1000)
     };
     let key = |category: Category| view! { <li><Swatch category /> {category.label()}</li> };
     let by_batch = view! {
-        {table(&["Batch", "Peak", "Phase", "Made of"], all.iter().map(row).collect())}
+        {rows.table("<><<", &["Batch", "Peak", "Phase", "Made of"])}
         <ul class="calc-key">{Category::ALL.into_iter().filter(is_seen).map(key).collect_view()}</ul>
     };
     let values = |it: &Projected| {
@@ -152,19 +144,20 @@ fn results(
             it.peak_phase.map(|phase| phase.id()).into(),
         ]
     };
-    let export = export(
-        "projection",
-        &["batch", "peak_requested_bytes", "peak_phase"],
-        all.iter().map(values).collect(),
-    );
+    let export =
+        export("projection", &["batch", "peak_requested_bytes", "peak_phase"], move || {
+            all.iter().map(values).collect()
+        });
     let method = "This is a projection from sizes and categories. It holds for the same model, sequence length and code.";
+    let notes = Cells::fixed(lines(projection.caveats.iter().cloned().chain([method.to_owned()])));
+    let peaks = [peak("Measured peak", recorded), peak("Projected peak", target)];
     view! {
         <div class="card calc-headline">
             <h2>"This trace at other batch sizes"</h2>
-            <dl class="calc-figures">{peak("Measured peak", recorded)} {peak("Projected peak", target)} {largest}</dl>
+            {Cells::fixed(peaks.into_iter().chain(largest).collect()).figures()}
         </div>
-        {card("calc-projected", "Requested memory by batch size", Some(export), by_batch.into_any())}
-        {card("calc-notes", "How far to trust this", None, bullets([&projection.caveats[..], &[method.to_owned()]].concat()))}
+        {rows.card("calc-projected", "Requested memory by batch size", export, by_batch.into_any())}
+        {notes.card("calc-notes", "How far to trust this", None, notes.bullets())}
     }
     .into_any()
 }

@@ -1,13 +1,13 @@
 //! The predicted step, stacked in the categories and colours of a real trace.
 
 use highwater_estimate::{ChartColumn, Estimate};
-use highwater_terms::{Category, format_bytes};
+use highwater_terms::{Category, Phase, format_bytes};
 use leptos::prelude::*;
 
 use super::Answer;
+use super::cells::Cell;
 use super::chart_frame::{Chart, Frame};
-use super::sections::{Cell, table};
-use crate::widgets::{Align, Rect, Swatch};
+use crate::widgets::{Align, Rect};
 
 pub(super) fn step_chart(answer: Answer) -> AnyView {
     Chart {
@@ -49,13 +49,14 @@ fn draw(frame: &mut Frame, estimate: &Estimate) {
         let height = |column: &ChartColumn| {
             column.bytes.iter().filter(|it| it.0 <= category).map(|it| it.1).sum()
         };
+        let heights: Vec<u64> = columns.iter().map(height).collect();
         let mut outline =
             vec![(frame.plot.right, frame.plot.bottom), (frame.plot.left, frame.plot.bottom)];
-        for (index, column) in columns.iter().enumerate() {
-            outline.extend(
-                [0.0, 1.0]
-                    .map(|side| (frame.x(across(index as f64 + side)), frame.y(height(column)))),
-            );
+        let mut start = 0.0;
+        for level in heights.chunk_by(|a, b| a == b) {
+            let end = start + level.len() as f64;
+            outline.extend([start, end].map(|side| (frame.x(across(side)), frame.y(level[0]))));
+            start = end;
         }
         frame.pen.polygon(&outline, frame.theme.colour(category.id()));
     }
@@ -93,42 +94,45 @@ fn draw(frame: &mut Frame, estimate: &Estimate) {
 }
 
 /// The chart leaves out the cuBLAS workspaces, which are an overhead.
-fn name(category: Category) -> &'static str {
-    if category == Category::Workspace { "Kernel scratch" } else { category.label() }
+fn name(category: Category) -> Cell {
+    let label = if category == Category::Workspace { "Kernel scratch" } else { category.label() };
+    Cell::Name(Some(category), label, "")
 }
 
-fn legend(estimate: &Estimate, pointer: Option<f64>) -> AnyView {
-    let column = column_index(estimate, pointer).and_then(|index| estimate.chart.get(index));
-    let item = |category: Category| {
-        let bytes = column.map_or(0, |column| column.bytes[category]);
-        view! {
-            <li title=category.meaning()>
-                <Swatch category />
-                <span>{name(category)}</span>
-                <span class="muted number">{format_bytes(bytes)}</span>
-            </li>
-        }
+fn legend(answer: Answer, pointer: RwSignal<Option<f64>>) -> AnyView {
+    let items = answer.cells(move |estimate| {
+        let column =
+            column_index(estimate, pointer.get()).and_then(|index| estimate.chart.get(index));
+        let bytes = |category| column.map_or(0, |column| column.bytes[category]);
+        categories(estimate).map(|it| vec![name(it), Cell::Bytes(bytes(it))]).collect()
+    });
+    let item = move |row| {
+        view! { <li>{items.at(row, 0)} <span class="muted number">{items.at(row, 1)}</span></li> }
+            .into_any()
     };
-    let moment = if pointer.is_some() { "At the pointer" } else { "At the peak" };
+    let moment = move || if pointer.get().is_some() { "At the pointer" } else { "At the peak" };
     view! {
         <ul class="calc-legend">
             <li class="muted">{moment}</li>
-            {categories(estimate).map(item).collect_view()}
+            {items.each_row(item)}
         </ul>
     }
     .into_any()
 }
 
-fn by_phase(estimate: &Estimate) -> AnyView {
-    let peaks = estimate.phase_peaks();
-    let headings: Vec<_> =
-        ["Highest in"].into_iter().chain(peaks.iter().map(|peak| peak.phase.id())).collect();
-    let row = |name: Cell, bytes: &dyn Fn(&ChartColumn) -> u64| {
-        [name].into_iter().chain(peaks.iter().map(|it| Cell::Bytes(bytes(it)))).collect()
-    };
-    let rows = categories(estimate).map(|category| {
-        let cell = view! { <span class="calc-name"><Swatch category /> {name(category)}</span> };
-        row(Cell::Other(cell.into_any()), &|it| it.bytes[category])
+fn by_phase(answer: Answer) -> AnyView {
+    const PHASES: [Phase; 3] = [Phase::Forward, Phase::Backward, Phase::Optimizer];
+    let rows = answer.cells(|estimate| {
+        let peaks = estimate.phase_peaks();
+        let row = |name: Cell, bytes: &dyn Fn(&ChartColumn) -> u64| {
+            let peak = |phase| peaks.iter().find(|it| it.phase == phase);
+            let cells =
+                PHASES.map(|phase| peak(phase).map_or(Cell::Empty, |it| Cell::Bytes(bytes(it))));
+            [name].into_iter().chain(cells).collect()
+        };
+        let rows =
+            categories(estimate).map(|category| row(name(category), &|it| it.bytes[category]));
+        rows.chain([row(Cell::strong("Total"), &|it| it.bytes.total())]).collect()
     });
-    table(&headings, rows.chain([row(Cell::Strong("Total"), &|it| it.bytes.total())]).collect())
+    rows.table("<>>>", &[&["Highest in"], &PHASES.map(Phase::id)[..]].concat())
 }

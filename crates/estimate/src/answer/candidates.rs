@@ -1,8 +1,10 @@
 //! The changes worth trying on a run that does not fit.
 
+use highwater_terms::format_count;
+
 use super::changes::{Change, change};
 use crate::form::{Field, Question};
-use crate::settings::{Kernel, Loss, Offload, Optimizer, Precision, Strategy};
+use crate::settings::{Kernel, Loss, Offload, Optimizer, Precision, Settings, Strategy};
 
 /// The same number of samples for each update, at most `batch` at a time.
 pub(super) fn smaller_batch(question: &Question, batch: u64) -> Change {
@@ -26,6 +28,28 @@ pub(super) fn smaller_batch(question: &Question, batch: u64) -> Change {
         "A little slower.",
         &[(Field::Batch, &batch.to_string()), (Field::Accumulation, &steps.to_string())],
     )
+}
+
+/// FSDP over so many GPUs, or ZeRO stage 3 where that is in use.
+pub(super) fn sharded_over(settings: &Settings, gpus: u64, checkpoints: bool) -> Change {
+    let count = gpus.to_string();
+    let mut title = format!("Shard over {} GPUs", format_count(gpus));
+    let mut fields = vec![(Field::Gpus, count.as_str())];
+    if !settings.strategy.shards_weights() {
+        title += " with FSDP";
+        fields.extend(to_fsdp(settings));
+    }
+    if checkpoints && !settings.checkpointing {
+        title += ", and checkpoint activations";
+        fields.push((Field::Checkpointing, "true"));
+    }
+    change(&title, "Each GPU runs a batch of its own.", &fields)
+}
+
+/// FSDP offloads everything or nothing.
+fn to_fsdp(settings: &Settings) -> [(Field, &'static str); 2] {
+    let offload = if settings.offload == Offload::None { "none" } else { "all" };
+    [(Field::Strategy, "fsdp"), (Field::Offload, offload)]
 }
 
 /// Changes to how the model runs, least intrusive first. One that does not apply saves nothing.
@@ -106,14 +130,7 @@ pub(super) fn candidates(question: &Question) -> Vec<Change> {
         ),
         (
             it.gpus > 1 && !it.strategy.shards_weights(),
-            change(
-                "Shard the model with FSDP",
-                "More traffic between the GPUs.",
-                &[
-                    (Field::Strategy, "fsdp"),
-                    (Field::Offload, if it.offload == Offload::None { "none" } else { "all" }),
-                ],
-            ),
+            change("Shard the model with FSDP", "More traffic between the GPUs.", &to_fsdp(it)),
         ),
         (
             it.training && it.precision == Precision::Fp32,

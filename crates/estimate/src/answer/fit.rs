@@ -135,7 +135,6 @@ impl Fit {
         let question = predictor.question;
         let (budget, load) = (question.budget, question.settings.load);
         let total_at = |load| budget.total_bytes(predictor.peak_bytes(load));
-        let fits = |load| total_at(load) <= budget.capacity_bytes;
 
         let total_bytes = budget.total_bytes(peak_bytes);
         let fragmentation_bytes = budget.fragmentation_bytes(peak_bytes);
@@ -144,14 +143,16 @@ impl Fit {
             excess if excess <= fragmentation_bytes => Verdict::Tight,
             _ => Verdict::DoesNotFit,
         };
-        let largest_batch = largest(MAX_DIMENSION, |batch| fits(Load { batch, ..load }));
+        let largest_batch = largest(MAX_DIMENSION, |batch| predictor.fits(Load { batch, ..load }));
         let model_limit = question
             .subject
             .model()
             .and_then(Model::transformer)
             .map(|spec| spec.max_positions.max(load.seq));
         let longest_seq = (question.subject.reads_text()).then(|| {
-            largest(model_limit.unwrap_or(MAX_DIMENSION), |seq| fits(Load { seq, ..load }))
+            largest(model_limit.unwrap_or(MAX_DIMENSION), |seq| {
+                predictor.fits(Load { seq, ..load })
+            })
         });
 
         let shown = load.batch.max(largest_batch);

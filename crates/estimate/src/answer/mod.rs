@@ -17,7 +17,7 @@ pub use self::quick::QuickFormula;
 pub use self::terms::{SymbolValue, Term};
 use crate::form::{Field, Form, Problem, Question};
 use crate::size::Load;
-use crate::step::Simulation;
+use crate::step::{Simulation, Traces};
 use crate::tape::Place;
 
 /// Past this, a float no longer counts single bytes. It is 8 PiB.
@@ -47,6 +47,9 @@ pub struct Estimate {
     pub changes: Vec<Change>,
     /// If it does not fit: the mildest changes that do so together.
     pub combined_change: Option<Change>,
+    /// Time ran out, so the two above are empty. Only a [`Calculator`] leaves them so.
+    #[serde(skip)]
+    pub changes_are_pending: bool,
     pub quick_formulas: Vec<QuickFormula>,
     /// The model is only the nearest thing to the one asked for.
     pub approximate: bool,
@@ -82,9 +85,12 @@ struct Predictor<'a> {
 }
 
 impl<'a> Predictor<'a> {
-    fn new(question: &'a Question) -> Self {
-        let simulation =
-            question.subject.model().map(|model| Simulation::new(model, &question.settings));
+    fn new(question: &'a Question, traces: &'a Traces) -> Self {
+        let simulation = question.subject.model().map(|model| Simulation {
+            model,
+            settings: &question.settings,
+            traces,
+        });
         Self { question, simulation }
     }
 
@@ -96,16 +102,43 @@ impl<'a> Predictor<'a> {
             }
         }
     }
+
+    fn fits(&self, load: Load) -> bool {
+        let budget = self.question.budget;
+        let fits = |peak_bytes| budget.total_bytes(peak_bytes) <= budget.capacity_bytes;
+        match &self.simulation {
+            Some(simulation) => simulation.all_peaks(load, fits),
+            None => fits(self.peak_bytes(load)),
+        }
+    }
 }
 
 impl Form {
     pub fn estimate(&self) -> Result<Estimate, Vec<Problem>> {
-        let question = self.question()?;
-        let (predictor, load) = (Predictor::new(&question), question.settings.load);
+        Calculator::default().estimate(self, &|| true)
+    }
+}
+
+/// Answers one form after another. It keeps its traces, so a new batch size, length or GPU needs none.
+#[derive(Default)]
+pub struct Calculator {
+    traces: Traces,
+}
+
+impl Calculator {
+    /// Weighing the changes takes dozens of traces, and stops once `has_time` says no. Asking again
+    /// carries on from the traces made so far.
+    pub fn estimate(
+        &self,
+        form: &Form,
+        has_time: &dyn Fn() -> bool,
+    ) -> Result<Estimate, Vec<Problem>> {
+        let question = form.question()?;
+        let (predictor, load) = (Predictor::new(&question, &self.traces), question.settings.load);
         let peak_bytes = predictor.peak_bytes(load);
-        if peak_bytes.max(question.census.parameters) > MAX_BYTES {
+        if peak_bytes.max(question.census().parameters) > MAX_BYTES {
             let at_fault =
-                predictor.peak_bytes(Load { batch: 1, seq: 1 }).max(question.census.parameters);
+                predictor.peak_bytes(Load { batch: 1, seq: 1 }).max(question.census().parameters);
             let field = match (at_fault > MAX_BYTES, load.batch > load.seq) {
                 (true, _) => Field::Model,
                 (false, true) => Field::Batch,
@@ -126,7 +159,7 @@ impl Form {
                 block.phase,
                 moment(block.phase, block.place, question.settings.training).to_owned(),
             );
-            (terms, symbols) = terms::at_peak(&traced, peak, load, &question.census);
+            (terms, symbols) = terms::at_peak(&traced, peak, load, question.census());
             chart = chart::columns(&traced.tape, load);
             if traced.stage.count > 1 {
                 notes.push(format!(
@@ -148,12 +181,14 @@ impl Form {
             peak_by_category[term.category] += term.bytes;
         }
         let fit = Fit::new(&predictor, peak_bytes);
-        let (changes, combined_change) = changes::to_make_it_fit(self, &question, &fit);
+        let found = changes::to_make_it_fit(form, &question, &fit, &self.traces, has_time);
+        let changes_are_pending = found.is_none();
+        let (changes, combined_change) = found.unwrap_or_default();
         Ok(Estimate {
             model: question.name,
-            parameter_count: question.census.parameters as u64,
+            parameter_count: question.census().parameters as u64,
             trainable_count: if question.settings.training {
-                question.census.trainable as u64
+                question.census().trainable as u64
             } else {
                 0
             },
@@ -166,6 +201,7 @@ impl Form {
             fit,
             changes,
             combined_change,
+            changes_are_pending,
             quick_formulas: quick::formulas(&question),
             approximate: question
                 .subject

@@ -41,7 +41,7 @@ struct Letters {
 
 impl Letters {
     fn new(question: &Question, load: Load) -> Self {
-        let (n, precision) = (question.census.parameters, question.settings.precision);
+        let (n, precision) = (question.census().parameters, question.settings.precision);
         Self {
             n,
             p: if precision.is_mixed() { 4.0 } else { precision.compute_dtype().bytes() },
@@ -107,7 +107,7 @@ fn stern(question: &Question, it: &Letters) -> QuickFormula {
 
 /// The model states of DeepSpeed's "Memory Requirements" page: Adam, 16-bit weights, no activations.
 fn deepspeed(question: &Question) -> Option<QuickFormula> {
-    let (settings, n) = (&question.settings, question.census.parameters);
+    let (settings, n) = (&question.settings, question.census().parameters);
     let shard = n / settings.gpus as f64;
     let weights = term(Category::Parameter, "16-bit weights", "2·N", &[2.0, n]);
     let weight_shard = term(Category::Parameter, "16-bit weights", "2·N/G", &[2.0, shard]);
@@ -122,7 +122,7 @@ fn deepspeed(question: &Question) -> Option<QuickFormula> {
         Category::Communication,
         "Largest layer, gathered",
         "4·M",
-        &[4.0, question.census.largest_weight],
+        &[4.0, question.census().largest_weight],
     );
     let (formula, terms) = match (settings.strategy, settings.offload) {
         (Strategy::Ddp, _) => return None,

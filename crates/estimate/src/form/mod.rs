@@ -25,6 +25,7 @@ const MAX_CONFIG_BYTES: usize = 16 << 20;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Form {
     values: BTreeMap<Field, String>,
+    assumed_capacity_bytes: Option<u64>,
 }
 
 /// What is wrong with a field, and what to do about it.
@@ -61,6 +62,20 @@ impl Form {
         }
     }
 
+    /// The GPU to judge by while none is picked or typed, such as the one that a trace ran on.
+    pub fn assume_capacity(&mut self, capacity_bytes: Option<u64>) {
+        self.assumed_capacity_bytes = capacity_bytes;
+    }
+
+    /// The assumed capacity, if it is what the answer goes by.
+    pub fn assumed_capacity_bytes(&self) -> Option<u64> {
+        let reader = Reader::new(self);
+        let is_other = |id: &str| id.eq_ignore_ascii_case(field::OTHER_GPU.id);
+        let is_open = reader.typed(Field::Gpu).is_none_or(is_other)
+            && reader.typed(Field::Capacity).is_none();
+        self.assumed_capacity_bytes.filter(|_| is_open)
+    }
+
     /// Each key with its value, as a URL holds them.
     pub fn pairs(&self) -> impl Iterator<Item = (&'static str, &str)> {
         self.values.iter().map(|(field, text)| (field.key(), text.as_str()))
@@ -71,7 +86,7 @@ impl Form {
         let known = pairs
             .into_iter()
             .filter_map(|(key, text)| Some((Field::from_key(key)?, text.to_owned())));
-        Self { values: known.filter(|(_, text)| !text.is_empty()).collect() }
+        Self { values: known.filter(|(_, text)| !text.is_empty()).collect(), ..Self::default() }
     }
 
     /// Takes the model from a `config.json`, or the model and settings from `{config, settings}`.

@@ -1,13 +1,16 @@
 //! A form, read and checked.
 
-use highwater_terms::GIB;
+use std::cell::OnceCell;
+use std::rc::Rc;
 
-use super::Field;
+use highwater_terms::{GIB, format_bytes};
+
 use super::field::OTHER_GPU;
 use super::gpus::{GPUS, SMALL_WORKSPACE_BYTES};
 use super::read_model::read_subject;
 use super::read_settings::read_settings;
 use super::reader::Reader;
+use super::{Field, Form};
 use crate::model::Model;
 use crate::settings::{LoraTargets, Settings};
 use crate::step::Census;
@@ -42,9 +45,11 @@ pub(crate) struct Budget {
 
 pub(crate) struct Question {
     pub(crate) name: &'static str,
-    pub(crate) subject: Subject,
+    pub(crate) subject: Rc<Subject>,
     pub(crate) settings: Settings,
-    pub(crate) census: Census,
+    /// Taken when first asked for, since it builds the whole model.
+    census: OnceCell<Census>,
+    largest_layer: u64,
     pub(crate) budget: Budget,
     pub(crate) activations_per_token: Option<u64>,
     pub(crate) forward_bytes: Option<u64>,
@@ -56,6 +61,15 @@ impl Question {
     /// None if the reader has found a problem.
     pub(super) fn read(reader: &mut Reader) -> Option<Self> {
         let (name, subject) = read_subject(reader);
+        Self::about(name, Rc::new(subject), reader)
+    }
+
+    /// The same model with the settings of another form, if they are valid.
+    pub(crate) fn with_settings_of(&self, form: &Form) -> Option<Self> {
+        Self::about(self.name, self.subject.clone(), &mut Reader::new(form))
+    }
+
+    fn about(name: &'static str, subject: Rc<Subject>, reader: &mut Reader) -> Option<Self> {
         let settings = read_settings(reader, &subject);
         let budget = read_budget(reader, settings.training);
         let (mut activations_per_token, mut forward_bytes) = (None, None);
@@ -66,33 +80,36 @@ impl Question {
             forward_bytes =
                 reader.bytes(Field::ForwardMemory, if subject.reads_text() { "A·L·P" } else { "" });
         }
-        let census = match &subject {
-            Subject::ParameterCount(count) => {
-                let largest = settings
-                    .strategy
-                    .shards_weights()
-                    .then(|| reader.large_count(Field::LargestLayer, "0"));
-                let (parameters, largest_weight) =
-                    (*count as f64, largest.flatten().unwrap_or(0) as f64);
-                Census { parameters, trainable: parameters, largest_weight, adaptable: Vec::new() }
-            }
-            Subject::Model(model) if reader.problems.is_empty() => Census::take(model, &settings),
-            Subject::Model(_) => return None,
-        };
-        if let Some(LoraTargets::Named(names)) = settings.lora.as_ref().map(|lora| &lora.targets) {
-            check_lora_targets(reader, names, &census.adaptable);
-        }
-        let (notes, derived) = (reader.notes.clone(), reader.derived.clone());
-        reader.problems.is_empty().then_some(Self {
+        let needs_largest = subject.model().is_none() && settings.strategy.shards_weights();
+        let largest_layer = needs_largest.then(|| reader.large_count(Field::LargestLayer, "0"));
+        let mut question = reader.problems.is_empty().then(|| Self {
             name,
             subject,
             settings,
-            census,
+            census: OnceCell::new(),
+            largest_layer: largest_layer.flatten().unwrap_or(0),
             budget,
             activations_per_token,
             forward_bytes,
-            notes,
-            derived,
+            notes: Vec::new(),
+            derived: reader.derived.clone(),
+        })?;
+        if let Some(LoraTargets::Named(names)) =
+            question.settings.lora.as_ref().map(|lora| &lora.targets)
+        {
+            check_lora_targets(reader, names, &question.census().adaptable);
+        }
+        question.notes = reader.notes.clone();
+        reader.problems.is_empty().then_some(question)
+    }
+
+    pub(crate) fn census(&self) -> &Census {
+        self.census.get_or_init(|| match &*self.subject {
+            Subject::Model(model) => Census::take(model, &self.settings),
+            Subject::ParameterCount(count) => {
+                let (parameters, largest_weight) = (*count as f64, self.largest_layer as f64);
+                Census { parameters, trainable: parameters, largest_weight, adaptable: Vec::new() }
+            }
         })
     }
 }
@@ -102,7 +119,10 @@ pub(super) fn read_budget(reader: &mut Reader, training: bool) -> Budget {
     let gpu = GPUS.iter().find(|gpu| gpu.choice.id == id);
     let capacity_bytes = match gpu {
         Some(gpu) => gpu.capacity_bytes,
-        None => reader.bytes(Field::Capacity, "24 GiB").unwrap_or(24 * GIB),
+        None => {
+            let default = reader.form.assumed_capacity_bytes.unwrap_or(24 * GIB);
+            reader.bytes(Field::Capacity, &format_bytes(default)).unwrap_or(default)
+        }
     };
     if capacity_bytes == 0 {
         reader.refuse(Field::Capacity, "Must be more than zero, such as 24 GiB.");
@@ -143,6 +163,7 @@ fn check_lora_targets(reader: &mut Reader, names: &[String], paths: &[&str]) {
 }
 
 pub(super) fn read_gpu_id(reader: &mut Reader) -> &'static str {
-    let default = if reader.typed(Field::Capacity).is_some() { OTHER_GPU.id } else { "a100-40" };
-    reader.pick(Field::Gpu, default)
+    let has_capacity =
+        reader.typed(Field::Capacity).is_some() || reader.form.assumed_capacity_bytes.is_some();
+    reader.pick(Field::Gpu, if has_capacity { OTHER_GPU.id } else { "a100-40" })
 }

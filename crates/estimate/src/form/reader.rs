@@ -12,7 +12,7 @@ use crate::settings::Listed;
 const BINARY_THOUSANDS: &[(&str, f64)] = &[("k", 1024.0)];
 
 pub(super) struct Reader<'a> {
-    form: &'a Form,
+    pub(super) form: &'a Form,
     pub(super) controls: Vec<Control>,
     pub(super) problems: Vec<Problem>,
     pub(super) notes: Vec<String>,

@@ -1,20 +1,21 @@
-//! Runs a model's step, and finds its peak at any batch size and length.
+//! Runs a model's step, and writes it on a tape.
 
 mod model_state;
 mod sharding;
+mod simulation;
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
 use highwater_terms::{Category, Phase};
 
 use self::model_state::ModelState;
 use self::sharding::Sharding;
-use crate::model::{Model, Projection};
-use crate::parts::{Builder, Stage, build, sums_in_chunks};
-use crate::settings::{Kernel, Optimizer, Settings};
-use crate::size::{Load, Symbol};
-use crate::tape::{Peak, Place, Tape};
+pub(crate) use self::simulation::{Simulation, Traces};
+use crate::model::Model;
+use crate::parts::{Builder, Stage, build};
+use crate::settings::{Optimizer, Settings};
+use crate::size::Symbol;
+use crate::tape::{Place, Tape};
 use crate::torch::{Graph, Weight};
 
 /// What the whole model holds, on however many GPUs.
@@ -100,51 +101,6 @@ fn trace(model: &Model, settings: &Settings, stage: Stage) -> Traced {
     tape.fill_gap(start, outputs.iter().chain(&in_flight), 1.0);
     tape.fill_gap(turn, &outputs, -1.0);
     tape.fill_gap(end, &in_flight, -1.0);
+    tape.shrink_to_fit();
     Traced { tape, symbols: builder.symbols, layer_count: builder.layer_count, stage }
-}
-
-/// The branches in model code that depend on the load. Between them, one trace serves all loads.
-type Branches = [bool; 3];
-
-/// A model and its settings, traced as often as its branches require.
-pub(crate) struct Simulation<'a> {
-    model: &'a Model,
-    settings: &'a Settings,
-    traces: RefCell<Vec<(Branches, Rc<Traced>)>>,
-}
-
-impl<'a> Simulation<'a> {
-    pub(crate) fn new(model: &'a Model, settings: &'a Settings) -> Self {
-        Self { model, settings, traces: RefCell::default() }
-    }
-
-    /// The peak, on the GPU where it is highest.
-    pub(crate) fn peak(&self, load: Load) -> (Peak, Rc<Traced>) {
-        let settings = Settings { load, ..self.settings.clone() };
-        let branches = self.model.transformer().map_or([false; 3], |spec| {
-            let reshapes =
-                settings.attention == Kernel::Eager || spec.projection == Projection::Packed;
-            [
-                reshapes && load.batch == 1,
-                settings.attention == Kernel::Sdpa && spec.window.is_reached(load.seq),
-                sums_in_chunks(spec, &settings),
-            ]
-        });
-        let count = settings.pipeline_parallel;
-        let stage_peak = |index| {
-            let stage = Stage { index, count };
-            let mut traces = self.traces.borrow_mut();
-            let known =
-                traces.iter().find(|(key, traced)| *key == branches && traced.stage == stage);
-            let traced = known.map(|(_, traced)| traced.clone()).unwrap_or_else(|| {
-                let traced = Rc::new(trace(self.model, &settings, stage));
-                traces.push((branches, traced.clone()));
-                traced
-            });
-            (traced.tape.peak(load), traced)
-        };
-        // The first stage holds the most micro-batches, and the last holds the loss.
-        let (first, last) = (stage_peak(0), (count > 1).then(|| stage_peak(count - 1)));
-        last.filter(|last| last.0.bytes > first.0.bytes).unwrap_or(first)
-    }
 }

@@ -52,11 +52,11 @@ pub(crate) struct Graph {
 impl Graph {
     pub(crate) fn new(autocast: Option<Dtype>, gradients: GradientStorage) -> Rc<Self> {
         let graph = Self {
-            tape: Rc::default(),
+            tape: Rc::new(Tape::roomy().into()),
             grad_enabled: Cell::new(false),
             autocast,
             gradients,
-            nodes: RefCell::default(),
+            nodes: Vec::with_capacity(512).into(),
             label: Cell::new(""),
             cast_weights: RefCell::default(),
             leftovers: RefCell::default(),

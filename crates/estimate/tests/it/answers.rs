@@ -115,9 +115,34 @@ fn each_change_saves_what_it_says_and_the_mildest_comes_first() {
             "{}",
             change.title
         );
-        assert_eq!(after.verdict == Verdict::Fits, change.fits, "{}", change.title);
+        assert_eq!(
+            (after.verdict == Verdict::Fits, after.total_bytes),
+            (change.fits, change.total_bytes),
+            "{}",
+            change.title
+        );
     }
     assert!(estimate("model=gpt2").changes.is_empty());
+}
+
+#[test]
+fn the_fewest_gpus_that_are_enough_are_offered_last() {
+    // 70.6 billion parameters take 131 GiB in bf16, and five times that in AdamW's step.
+    for (settings, field, title) in [
+        ("mode=inference", Field::TensorParallel, "Split each layer over 2 GPUs"),
+        ("mode=inference gpu=a100-40", Field::TensorParallel, "Split each layer over 4 GPUs"),
+        ("", Field::Gpus, "Shard over 16 GPUs with FSDP, and checkpoint activations"),
+        ("batch=1 seq=128 gpus=2 strategy=fsdp", Field::Gpus, "Shard over 16 GPUs"),
+    ] {
+        let mut form = form(&format!("model=llama-3.1-70b gpu=h100 {settings}"));
+        let change = form.estimate().unwrap().changes.pop().unwrap();
+        assert_eq!(change.title, title);
+        form.apply(&change);
+        assert_eq!(form.estimate().unwrap().fit.verdict, Verdict::Fits, "{title}");
+        let half = form.get(field).unwrap().parse::<u64>().unwrap() / 2;
+        form.set(field, &half.to_string());
+        assert_ne!(form.estimate().unwrap().fit.verdict, Verdict::Fits, "{title}");
+    }
 }
 
 #[test]

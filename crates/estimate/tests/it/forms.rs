@@ -1,4 +1,6 @@
-use highwater_estimate::{Field, Form};
+use std::cell::Cell;
+
+use highwater_estimate::{Calculator, Field, Form};
 use highwater_sketch::seeded;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -71,6 +73,21 @@ fn the_room_for_tensors_leaves_out_the_context_and_the_allowance() {
     assert_eq!(form("capacity=much").room_bytes().unwrap_err()[0].field, Field::Capacity);
 }
 
+#[test]
+fn an_assumed_capacity_gives_way_to_what_is_picked_or_typed() {
+    for (settings, capacity_bytes, is_assumed) in [
+        ("", 11_000_000_000, true),
+        ("gpu=other", 11_000_000_000, true),
+        ("capacity=13GB", 13_000_000_000, false),
+        ("gpu=t4", estimate("gpu=t4").fit.capacity_bytes, false),
+    ] {
+        let mut form = form(settings);
+        form.assume_capacity(Some(11_000_000_000));
+        assert_eq!(form.estimate().unwrap().fit.capacity_bytes, capacity_bytes, "{settings}");
+        assert_eq!(form.assumed_capacity_bytes().is_some(), is_assumed, "{settings}");
+    }
+}
+
 fn any_setting() -> impl Strategy<Value = (Field, &'static str)> {
     select(Field::ALL).prop_flat_map(|field| {
         let mut values: Vec<_> = field.choices().iter().map(|choice| choice.id).collect();
@@ -107,6 +124,44 @@ proptest! {
                 prop_assert!(!problems.is_empty());
                 prop_assert!(problems.iter().all(|problem| controls.iter().any(|it| it.field == problem.field)));
             }
+        }
+    }
+}
+
+/// Values on both sides of each branch that model code takes by the load.
+fn any_edit() -> impl Strategy<Value = (Field, &'static str)> {
+    let among = |field, values: &'static [&'static str]| (Just(field), select(values));
+    prop_oneof![
+        3 => among(Field::Batch, &["1", "2", "64"]),
+        3 => among(Field::Seq, &["16", "224", "448", "8192"]),
+        1 => among(Field::Accumulation, &["1", "2", "3", "9"]),
+        1 => among(Field::LogitsToKeep, &["0", "1", "300"]),
+        2 => any_setting(),
+    ]
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn neither_earlier_forms_nor_interruptions_change_an_answer(
+        model in select(&["mistral-7b-v0.1", "olmoe-1b-7b", "gemma-2-2b", "vit_b_16"][..]),
+        start in select(&["", "mode=inference", "attention=eager", "pipeline_parallel=4"][..]),
+        edits in proptest::collection::vec((any_edit(), 0..20), 6),
+    ) {
+        let (calculator, mut form) = (Calculator::default(), form(&format!("model={model} {start}")));
+        for ((field, text), changes_allowed) in edits {
+            form.set(field, text);
+            let (fresh, left) = (form.estimate(), Cell::new(changes_allowed));
+            let hurried = calculator.estimate(&form, &|| left.replace(left.get() - 1) > 0);
+            match (&hurried, &fresh) {
+                (Ok(hurried), Ok(fresh)) if hurried.changes_are_pending => {
+                    prop_assert!(left.get() < 0 && hurried.changes.is_empty());
+                    prop_assert_eq!((&hurried.fit, &hurried.terms), (&fresh.fit, &fresh.terms));
+                }
+                _ => prop_assert_eq!(&hurried, &fresh),
+            }
+            prop_assert_eq!(calculator.estimate(&form, &|| true), fresh);
         }
     }
 }
