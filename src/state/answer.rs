@@ -8,21 +8,36 @@ use leptos::task::spawn_local;
 use wasm_bindgen::JsValue;
 
 use super::{App, Progress, use_app};
-use crate::worker::{Failure, Query, Scope};
+use crate::worker::{Failure, Query, Question, Scope, decode};
+
+/// An answer as JSON, and its attachment.
+type Reply = (String, JsValue);
 
 impl App {
     /// Asks about the device on show, and gives the answer with its attachment. `None` if that
     /// device is no longer shown, or if the question failed, which the user is then told.
     pub(crate) async fn ask<Q: Query>(self, query: &Q) -> Option<(Q::Answer, JsValue)> {
+        self.decoded::<Q>(self.ask_in_json(Question::new(query)).await?)
+    }
+
+    async fn ask_in_json(self, question: Question) -> Option<Reply> {
         let (file, subject) = self.file.get_untracked().zip(self.subject.get_untracked())?;
         let scope = Scope { device: subject.1, options: self.options.get_untracked() };
         self.busy.update(|count| *count += 1);
-        let reply = file.worker.ask(&scope, query).await;
+        let reply = file.worker.ask(&scope, &question).await;
         self.busy.update(|count| *count -= 1);
-        if let Err(Failure::Refused(message)) = &reply {
-            self.error.set(Some(message.clone()));
-        }
+        let reply = reply.map_err(|failure| self.tell_of(failure));
         reply.ok().filter(|_| self.subject.get_untracked() == Some(subject))
+    }
+
+    fn decoded<Q: Query>(self, (json, attachment): Reply) -> Option<(Q::Answer, JsValue)> {
+        Some((decode(&json).map_err(|failure| self.tell_of(failure)).ok()?, attachment))
+    }
+
+    fn tell_of(self, failure: Failure) {
+        if let Failure::Refused(message) = failure {
+            self.error.set(Some(message));
+        }
     }
 
     /// For event handlers.
@@ -58,9 +73,17 @@ pub(crate) fn follow_answers<Q: Query>(
     question: impl Fn() -> Option<Q> + 'static,
     receive: impl Fn(Option<(Q::Answer, JsValue)>) + 'static,
 ) {
-    let (app, receive) = (use_app(), Rc::new(receive));
+    let app = use_app();
+    follow_in_json(
+        Box::new(move || question().as_ref().map(Question::new)),
+        Rc::new(move |reply| receive(reply.and_then(|reply| app.decoded::<Q>(reply)))),
+    );
+}
+
+fn follow_in_json(question: Box<dyn Fn() -> Option<Question>>, receive: Rc<dyn Fn(Option<Reply>)>) {
+    let app = use_app();
     let is_mounted = StoredValue::new(());
-    let (latest, is_asking) = (Rc::new(RefCell::new(None::<Q>)), Rc::new(Cell::new(false)));
+    let (latest, is_asking) = (Rc::new(RefCell::new(None)), Rc::new(Cell::new(false)));
     let changes = Rc::new(Cell::new(0u32));
     Effect::new(move |before: Option<(_, _)>| {
         let (subject, options, query) = (app.subject.get(), app.options.get(), question());
@@ -81,7 +104,7 @@ pub(crate) fn follow_answers<Q: Query>(
                 let mut asked = None;
                 while asked.replace(changes.get()) != Some(changes.get()) {
                     let Some(query) = latest.borrow().clone() else { break };
-                    let reply = app.ask(&query).await;
+                    let reply = app.ask_in_json(query).await;
                     if is_mounted.try_get_value().is_none() {
                         return;
                     }

@@ -33,6 +33,19 @@ pub(crate) struct Scope {
     pub(crate) options: Options,
 }
 
+/// A query with its type erased, so that the code that asks is compiled only once.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Question {
+    name: &'static str,
+    json: Result<String, Failure>,
+}
+
+impl Question {
+    pub(crate) fn new<Q: Query>(query: &Q) -> Self {
+        Self { name: Q::NAME, json: serde_json::to_string(query).map_err(garbled) }
+    }
+}
+
 type Reply = Result<(String, JsValue), Failure>;
 type Handler = Closure<dyn Fn(Event)>;
 type Listener<T> = RefCell<Option<Box<dyn Fn(T)>>>;
@@ -95,15 +108,11 @@ impl Worker {
         decode(&self.send(&question).await?.0)
     }
 
-    /// The answer and its attachment.
-    pub(crate) async fn ask<Q: Query>(
-        &self,
-        scope: &Scope,
-        query: &Q,
-    ) -> Result<(Q::Answer, JsValue), Failure> {
-        let json = serde_json::to_string(query).map_err(garbled)?;
-        let (json, attachment) = self.ask_by_name(scope, Q::NAME, &json).await?;
-        Ok((decode(&json)?, attachment))
+    /// The answer as JSON, and its attachment.
+    pub(crate) async fn ask(&self, scope: &Scope, question: &Question) -> Reply {
+        let options = serde_json::to_string(&scope.options).map_err(garbled)?;
+        let json = question.json.as_ref().map_err(Failure::clone)?;
+        self.send(&[question.name.into(), json.into(), scope.device.0.into(), options.into()]).await
     }
 
     pub(crate) fn on_death(&self, listener: impl Fn(String) + 'static) {
@@ -117,11 +126,6 @@ impl Worker {
     /// Stops it at once, even in the middle of a file.
     pub(crate) fn end(&self) {
         self.stop(Failure::Ended);
-    }
-
-    async fn ask_by_name(&self, scope: &Scope, name: &str, json: &str) -> Reply {
-        let options = serde_json::to_string(&scope.options).map_err(garbled)?;
-        self.send(&[name.into(), json.into(), scope.device.0.into(), options.into()]).await
     }
 
     async fn send(&self, question: &[JsValue]) -> Reply {
@@ -189,7 +193,7 @@ impl Drop for Worker {
     }
 }
 
-fn decode<T: DeserializeOwned>(json: &str) -> Result<T, Failure> {
+pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> Result<T, Failure> {
     serde_json::from_str(json).map_err(garbled)
 }
 

@@ -13,7 +13,7 @@ mod summariser;
 use highwater_analysis::overview::Overview;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use client::{Failure, Scope, Worker};
+pub(crate) use client::{Failure, Question, Scope, Worker, decode};
 pub(crate) use query::Query;
 pub(crate) use server::serve;
 pub(crate) use summariser::Summariser;
