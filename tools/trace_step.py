@@ -9,12 +9,11 @@ transformers and peft, but no GPU, driver, download or real tensor memory.
 
 from __future__ import annotations
 
-import ctypes
 import gc
 import json
 import sys
-import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,17 +24,19 @@ import torch
 import torch.nn.functional as F
 import torchvision
 import transformers
+from step_cuda import pretend_cuda, pretend_job
+from step_tracker import Tracker
 from torch import Tensor, nn
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch._subclasses.fake_tensor import FakeTensorMode, unset_fake_temporarily
+from torch.distributed import fsdp, init_device_mesh
 from torch.utils._pytree import tree_leaves
 
-aten = torch.ops.aten
 Json = dict[str, Any]
 DTYPES = {
     "fp32": torch.float32,
     "autocast_bf16": torch.float32,
     "bf16": torch.bfloat16,
+    "bf16_master": torch.float32,  # with FSDP, which gathers in bf16
     "fp16": torch.float16,
 }
 OPTIMIZERS: dict[
@@ -49,7 +50,6 @@ OPTIMIZERS: dict[
     "rmsprop": lambda p: torch.optim.RMSprop(p, foreach=True),
     "none": lambda p: None,
 }
-KEEP_ALIVE: list[object] = []
 
 
 @dataclass(frozen=True)
@@ -67,146 +67,9 @@ class Settings:
     use_cache: bool = False
     keep_outputs: bool = False  # `out = model(...)` stays bound until the next forward returns
     logits_to_keep: int = 0  # 0: all positions; 1: the last one, as generate() does
-
-
-def rounded(nbytes: int) -> int:
-    return -(-nbytes // 512) * 512
-
-
-def scratch(func: Any, args: tuple[Any, ...]) -> int:
-    """Temporaries that CUDA kernels allocate internally, which no dispatch mode can see."""
-    if func is aten._softmax_backward_data.default:  # grad * output
-        return int(args[0].nbytes)
-    if func is aten.mm.default:  # cuBLAS needs broadcast operands materialised
-        return sum(t.nbytes for t in args if 0 in t.stride())
-    if (
-        func is aten._scaled_dot_product_flash_attention_backward.default
-    ):  # fp32 dQ; dK, dV per query head
-        q, k = args[1:3]
-        return int(4 * q.numel() + (2 * q.nbytes if q.size(1) != k.size(1) else 0))
-    return 0
-
-
-class Tracker(TorchDispatchMode):
-    """Counts the bytes of live storages on one device type."""
-
-    def __init__(self, device: str) -> None:
-        super().__init__()
-        self.device = device
-        self.storages: dict[int, weakref.ref[Any]] = {}
-        self.live = self.peak = self.peak_with_scratch = 0
-        self.peak_op = ""
-        self.pending: tuple[weakref.ref[Any], int, int] | None = None
-
-    def size(self, tensors: Iterable[Any]) -> int:
-        found = {
-            t.untyped_storage()
-            for t in tensors
-            if isinstance(t, Tensor) and t.device.type == self.device
-        }
-        return sum(rounded(s.nbytes()) for s in found)
-
-    def take_peak(self) -> tuple[int, int, str]:
-        self._settle()
-        result = self.peak, self.peak_with_scratch, self.peak_op
-        self.peak = self.peak_with_scratch = self.live
-        self.peak_op = "start"
-        return result
-
-    def _add(self, tensor: Tensor) -> None:
-        storage = tensor.untyped_storage()
-        key, size = id(storage), rounded(storage.nbytes())
-        if key in self.storages or tensor.device.type != self.device:
-            return
-
-        def free(_: object) -> None:
-            self.live -= size
-            del self.storages[key]
-
-        self.storages[key] = weakref.ref(storage, free)
-        self.live += size
-
-    def _note(self, level: int, op: Any, extra: int = 0) -> None:
-        self.peak_with_scratch = max(self.peak_with_scratch, level + rounded(extra))
-        if level > self.peak:
-            self.peak, self.peak_op = level, str(op)
-
-    def _settle(self) -> None:
-        # Autograd sums two gradients in place if it solely owns the first, but never under a
-        # dispatch mode. If that operand died with the sum, do not count the extra buffer.
-        if self.pending:
-            (operand, level, size), self.pending = self.pending, None
-            self._note(level - (size if operand() is None else 0), aten.add.Tensor)
-
-    def __torch_dispatch__(
-        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Json | None = None
-    ) -> Any:
-        if func is torch.ops.prim.device.default:
-            return func(*args)
-        if func is aten._local_scalar_dense.default and args[0].device.type == "cpu":
-            return 1.0  # the optimizer's step counter, which lives on the host
-        self._settle()
-        out = func(*args, **(kwargs or {}))
-        for leaf in (out,) if isinstance(out, Tensor) else tree_leaves(out):
-            if isinstance(leaf, Tensor):
-                self._add(leaf)
-        in_backward = torch._C._current_graph_task_id() != -1 and not torch.is_grad_enabled()
-        if (
-            func is aten.add.Tensor
-            and in_backward
-            and not args[0]._is_view()
-            and args[0].shape == out.shape
-        ):
-            self.pending = weakref.ref(args[0].untyped_storage()), self.live, rounded(out.nbytes)
-        else:
-            self._note(self.live, func, scratch(func, args))
-        return out
-
-
-def cuda_sdpa(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_mask: Tensor | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Tensor:
-    """The kernel an A100 picks: flash for 16-bit inputs without a mask, else memory-efficient."""
-    if torch.is_autocast_enabled("cuda"):
-        query, key, value = (t.to(torch.get_autocast_dtype("cuda")) for t in (query, key, value))
-    if attn_mask is None and query.dtype != torch.float32:
-        return aten._scaled_dot_product_flash_attention(
-            query, key, value, dropout_p, is_causal, scale=scale
-        )[0]
-    if attn_mask is not None:  # each call turns the boolean mask into its own additive one
-        attn_mask = torch.where(attn_mask, query.new_zeros(()), -torch.inf).expand(
-            *query.shape[:3], key.size(2)
-        )
-    return aten._scaled_dot_product_efficient_attention(
-        query, key, value, attn_mask, query.requires_grad, dropout_p, is_causal, scale=scale
-    )[0]
-
-
-def pretend_cuda() -> None:
-    """Answers, in this process only, the few questions that need a driver."""
-    # Autograd asks the CUDA hooks whether a context exists; no Python API can answer for them.
-    # Slot 4 of their vtable is hasPrimaryContext (see ATen/detail/AcceleratorHooksInterface.h).
-    get_hooks = ctypes.CDLL(
-        f"{torch.__path__[0]}/lib/libtorch_cpu.so"
-    )._ZN2at6detail12getCUDAHooksEv
-    get_hooks.restype = ctypes.POINTER(ctypes.c_void_p)
-    hooks, always = get_hooks(), ctypes.CFUNCTYPE(ctypes.c_bool)(lambda: True)
-    vtable = (ctypes.c_void_p * 128).from_buffer_copy(ctypes.string_at(hooks[0] - 16, 1024))
-    vtable[2 + 4] = ctypes.cast(always, ctypes.c_void_p)
-    hooks[0] = ctypes.addressof(vtable) + 16
-    KEEP_ALIVE.extend([vtable, always])
-    torch.autograd.set_multithreading_enabled(False)
-    torch.cuda.amp.common.amp_definitely_not_available = lambda: False
-    torch.cuda.is_bf16_supported = lambda *_, **__: True
-    torch.cuda.get_device_capability = lambda *_: (8, 0)
-    F.scaled_dot_product_attention = cuda_sdpa
+    accumulation: int = 1
+    gpus: int = 1
+    strategy: str = "ddp"  # ddp | fsdp
 
 
 def build(config: Json, s: Settings) -> nn.Module:
@@ -215,9 +78,10 @@ def build(config: Json, s: Settings) -> nn.Module:
         if "torchvision" in config:
             return torchvision.models.get_model(config["torchvision"]).to(DTYPES[s.precision])
         moe = {"experts_implementation": "grouped_mm"} if "num_experts_per_tok" in config else {}
+        is_frozen_in_bf16 = s.lora_rank and s.precision == "bf16_master"
         model = getattr(transformers, config["architectures"][0])._from_config(
             transformers.AutoConfig.for_model(**config),
-            dtype=DTYPES[s.precision],
+            dtype=torch.bfloat16 if is_frozen_in_bf16 else DTYPES[s.precision],
             attn_implementation=s.attention,
             **moe,
         )
@@ -244,6 +108,32 @@ def place(model: nn.Module, device: str) -> None:
                         else new
                     )
                 slots[name] = placed[old]
+
+
+def keep_bucket(_, bucket):  # type: ignore[no-untyped-def]  # DDP rejects annotations as strings
+    """Stands in for all-reduce, which also works in place."""
+    done = torch.futures.Future()
+    done.set_result(bucket.buffer())
+    return done
+
+
+def distribute(model: nn.Module, s: Settings, device: str) -> nn.Module:
+    """Wraps the model as PyTorch's tutorials do: for FSDP, each layer and then the rest."""
+    if s.gpus == 1:
+        return model
+    pretend_job(s.gpus)
+    if s.strategy == "ddp":
+        model = nn.parallel.DistributedDataParallel(model, init_sync=False)
+        model.register_comm_hook(None, keep_bucket)
+        return model
+    gathered_as = torch.bfloat16 if s.precision == "bf16_master" else None
+    with unset_fake_temporarily():
+        mesh = init_device_mesh(device, (s.gpus,))
+    options = {"mesh": mesh, "mp_policy": fsdp.MixedPrecisionPolicy(gathered_as)}
+    for layer in list(model.modules()):
+        if isinstance(layer, transformers.GradientCheckpointingLayer):
+            fsdp.fully_shard(layer, **options)
+    return fsdp.fully_shard(model, **options)
 
 
 def forward(model: nn.Module, config: Json, s: Settings, device: str) -> tuple[Any, Any]:
@@ -275,6 +165,9 @@ def forward(model: nn.Module, config: Json, s: Settings, device: str) -> tuple[A
 def run(model: nn.Module, config: Json, s: Settings, tracker: Tracker) -> Json:
     """Two steps; everything but `peak` and `peak_with_scratch` describes the second."""
     place(model.train(s.mode == "train"), tracker.device)
+    counts = {"parameter_count": sum(p.numel() for p in model.parameters())}
+    model = distribute(model, s, tracker.device)
+    gc.collect()  # the whole weights that FSDP has replaced
     trainable = [p for p in model.parameters() if p.requires_grad and s.mode == "train"]
     optimizer = OPTIMIZERS[s.optimizer](trainable)
     size = {
@@ -291,7 +184,7 @@ def run(model: nn.Module, config: Json, s: Settings, tracker: Tracker) -> Json:
         size[f"peak_{phase}"] = peaks[-1][0]
 
     tracker.take_peak()  # loading the model is not measured
-    for _ in range(2):
+    for batch in range(1, 2 * s.accumulation + 1):
         loss, out = forward(model, config, s, tracker.device)
         if hasattr(getattr(out, "past_key_values", None), "layers"):
             size["kv_cache"] = tracker.size(
@@ -306,6 +199,8 @@ def run(model: nn.Module, config: Json, s: Settings, tracker: Tracker) -> Json:
             loss.backward()
             size["gradients"] = tracker.size(p.grad for p in trainable)
             end("backward")
+            if batch % s.accumulation:
+                continue
             if optimizer:
                 optimizer.step()
                 size["optimizer_state"] = tracker.size(tree_leaves(list(optimizer.state.values())))
@@ -315,7 +210,6 @@ def run(model: nn.Module, config: Json, s: Settings, tracker: Tracker) -> Json:
     size["between_steps"] = tracker.live
     size["peak"], _, op, phase = max(peaks)
     size["peak_with_scratch"] = max(p[1] for p in peaks)
-    counts = {"parameter_count": sum(p.numel() for p in model.parameters())}
     return counts | {
         "trainable_count": sum(p.numel() for p in trainable),
         "bytes": size,
@@ -324,12 +218,16 @@ def run(model: nn.Module, config: Json, s: Settings, tracker: Tracker) -> Json:
     }
 
 
-def trace(config: Json, s: Settings, device: str = "cuda") -> Json:
+def trace(config: Json, s: Settings) -> Json:
     gc.collect()
     model = build(config, s)
     # On fake tensors transformers assumes packed batches and builds a mask that real runs skip.
     unpacked = mock.patch("transformers.masking_utils.find_packed_sequence_indices", lambda _: None)
-    with unpacked, FakeTensorMode(allow_non_fake_inputs=True), Tracker(device) as tracker:
+    # DDP's reducer needs values and a driver, so it runs on the CPU. Use eager attention for it.
+    is_real = s.gpus > 1 and s.strategy == "ddp"
+    tracker = Tracker("cpu" if is_real else "cuda")
+    tensors = nullcontext() if is_real else FakeTensorMode(allow_non_fake_inputs=True)
+    with unpacked, tensors, tracker.watching():
         return run(model, config, s, tracker)
 
 

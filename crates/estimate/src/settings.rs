@@ -73,7 +73,7 @@ listed!(Strategy {
     Zero1: "zero1", "ZeRO stage 1", false;
     Zero2: "zero2", "ZeRO stage 2", false;
     Zero3: "zero3", "ZeRO stage 3", false;
-    Fsdp: "fsdp", "FSDP", false;
+    Fsdp: "fsdp", "FSDP", true;
 });
 
 listed!(Offload {

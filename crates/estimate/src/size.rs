@@ -99,10 +99,12 @@ impl Size {
     }
 
     pub(crate) fn at(self, load: Load) -> f64 {
-        let raise = |value: f64, symbol, base: u64| {
-            (0..self.powers.of(symbol)).fold(value, |value, _| value * base as f64)
+        let raised = |base: u64, symbol| match self.powers.of(symbol) {
+            0 => 1.0,
+            1 => base as f64,
+            exponent => (base as f64).powi(exponent as i32),
         };
-        raise(raise(self.fixed, Symbol::Batch, load.batch), Symbol::Seq, load.seq)
+        self.fixed * raised(load.batch, Symbol::Batch) * raised(load.seq, Symbol::Seq)
     }
 }
 

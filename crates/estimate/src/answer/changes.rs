@@ -118,18 +118,10 @@ impl Judge<'_> {
     /// The fewest GPUs to shard over. Sharding leaves activations whole, so it may checkpoint them.
     fn shard_wider(&self, settings: &Settings) -> Option<Change> {
         let over = |gpus, checkpoints| self.if_enough(sharded_over(settings, gpus, checkpoints));
-        let mut counts = &GPU_COUNTS[GPU_COUNTS.partition_point(|count| *count <= settings.gpus)..];
-        // Where the most are not enough, one trace settles it.
-        let mut fewest = *counts.split_off_last()?;
-        let mut best = over(fewest, true)?;
-        while let Some(&count) = counts.get(counts.len() / 2) {
-            let (fewer, more) = counts.split_at(counts.len() / 2);
-            match over(count, true) {
-                Some(change) => (best, fewest, counts) = (change, count, fewer),
-                None => counts = &more[1..],
-            }
-        }
-        over(fewest, false).or(Some(best))
+        let mut counts = GPU_COUNTS.into_iter().filter(|count| *count > settings.gpus);
+        // More is not always less, since FSDP pads what does not divide evenly.
+        counts
+            .find_map(|count| over(count, true).map(|change| over(count, false).unwrap_or(change)))
     }
 
     /// The fewest GPUs to divide each layer between, as inference servers do.

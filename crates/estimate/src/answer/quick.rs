@@ -135,7 +135,11 @@ fn deepspeed(question: &Question) -> Option<QuickFormula> {
         (_, Offload::Optimizer) => ("4·M + 2·N/G", vec![layer, weight_shard]),
         (_, Offload::All) => ("4·M", vec![layer]),
     };
-    let legend = "Model states only, for Adam and 16-bit weights: N parameters on G GPUs, M of them in the largest layer.";
+    let legend = if (settings.strategy, settings.offload) == (Strategy::Zero2, Offload::None) {
+        "Model states only, for Adam and 16-bit weights: N parameters on G GPUs. This is the manual's formula. The estimator in DeepSpeed 0.20 shards the 16-bit gradients too, for 2·N + 18·N/G, and so does Highwater."
+    } else {
+        "Model states only, for Adam and 16-bit weights: N parameters on G GPUs, M of them in the largest layer."
+    };
     Some(QuickFormula {
         name: "DeepSpeed's model states",
         formula,

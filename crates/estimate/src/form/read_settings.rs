@@ -60,13 +60,20 @@ pub(super) fn read_settings(reader: &mut Reader, subject: &Subject) -> Settings 
 /// What no reference has checked, besides the choices that say so themselves.
 fn list_unchecked(reader: &mut Reader, model: &Model, settings: &Settings) {
     let counts = [
-        (Field::Gpus, settings.gpus),
         (Field::TensorParallel, settings.tensor_parallel),
         (Field::PipelineParallel, settings.pipeline_parallel),
-        (Field::Accumulation, settings.accumulation),
     ];
     let in_use = counts.into_iter().filter(|(_, count)| *count > 1);
     reader.derived.extend(in_use.map(|(field, count)| format!("{}: {count}", field.label())));
+    if settings.strategy == Strategy::Fsdp {
+        // Master weights are traced as FSDP keeps them, and in no other form.
+        reader.derived.retain(|setting| !setting.starts_with(Field::Precision.label()));
+        if settings.gpus == 1 || settings.four_bit || model.language_model().is_none() {
+            reader
+                .derived
+                .push("FSDP on one GPU, on 4-bit weights or on a vision model".to_owned());
+        }
+    }
     let is_adapted =
         settings.checkpointing || settings.lora.is_some() || settings.attention == Kernel::Eager;
     let other = match model.language_model() {

@@ -1,16 +1,20 @@
 //! Makes a model's weights, and keeps the list of them.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use crate::model::{Projection, Transformer};
-use crate::settings::{LoraTargets, Settings};
+use crate::settings::{LoraTargets, Precision, Settings, Strategy};
 use crate::size::{Size, Symbol};
-use crate::torch::{Dtype, Graph, Role, Shape, Weight};
+use crate::torch::{Dtype, Fsdp, Graph, Role, Shape, Unit, Weight};
 
 pub(crate) struct Builder<'a> {
     pub(crate) graph: Rc<Graph>,
     pub(crate) settings: &'a Settings,
     pub(crate) weights: Vec<Rc<Weight>>,
+    pub(crate) fsdp: Option<Rc<Fsdp>>,
+    /// The places in `weights` of those that FSDP gathers layer by layer.
+    in_layer_units: Range<usize>,
     /// The fp32 values that the model keeps beside its parameters.
     pub(crate) buffer_values: f64,
     /// The path of every layer that LoRA could adapt.
@@ -39,6 +43,9 @@ pub(super) struct Dimensions {
 impl<'a> Builder<'a> {
     pub(crate) fn new(graph: Rc<Graph>, settings: &'a Settings) -> Self {
         Self {
+            fsdp: (settings.strategy == Strategy::Fsdp)
+                .then(|| Fsdp::new(graph.clone(), settings.gpus)),
+            in_layer_units: 0..0,
             graph,
             settings,
             weights: Vec::new(),
@@ -77,22 +84,57 @@ impl<'a> Builder<'a> {
     }
 
     pub(super) fn add(&mut self, shape: Shape, dtype: Dtype, role: Role) -> Rc<Weight> {
-        let weight = Weight::new(shape, dtype, role, self.layers);
+        let first = if shape.rows == Size::ONE { shape.width } else { shape.rows };
+        self.add_stack(first, shape, dtype, role)
+    }
+
+    /// FSDP cuts a weight along its `first` dimension, so 8 experts on 64 GPUs are padded to 64.
+    pub(super) fn add_stack(
+        &mut self,
+        first: Size,
+        shape: Shape,
+        dtype: Dtype,
+        role: Role,
+    ) -> Rc<Weight> {
+        let gpus = if self.fsdp.is_some() { self.settings.gpus as f64 } else { 1.0 };
+        let padding = (first.fixed / gpus).ceil() * gpus / first.fixed;
+        let weight = Weight::new(shape, dtype, role, self.layers, padding);
         self.weights.push(weight.clone());
         weight
     }
 
-    pub(super) fn matrix(&mut self, rows: Size, width: Size) -> Rc<Weight> {
+    /// Builds a layer, and gives its weights as a unit for FSDP.
+    pub(super) fn layer_unit<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> (T, Unit) {
+        let start = self.weights.len();
+        let layer = build(self);
+        let first = if self.in_layer_units.is_empty() { start } else { self.in_layer_units.start };
+        self.in_layer_units = first..self.weights.len();
+        (layer, self.weights[start..].into())
+    }
+
+    pub(crate) fn root_unit(&self) -> Unit {
+        [&self.weights[..self.in_layer_units.start], &self.weights[self.in_layer_units.end..]]
+            .concat()
+            .into()
+    }
+
+    /// The type and role of the model's own weights, unless they are quantized.
+    pub(super) fn usual_kind(&self) -> (Dtype, Role) {
         let frozen = self.settings.lora.is_some() || self.settings.four_bit;
-        let role = if frozen { Role::Frozen } else { Role::Trained };
-        self.add(Shape::new(rows, width), self.settings.weight_dtype(), role)
+        (self.settings.weight_dtype(), if frozen { Role::Frozen } else { Role::Trained })
+    }
+
+    pub(super) fn matrix(&mut self, rows: Size, width: Size) -> Rc<Weight> {
+        let (dtype, role) = self.usual_kind();
+        self.add(Shape::new(rows, width), dtype, role)
     }
 
     pub(super) fn vector(&mut self, width: Size) -> Rc<Weight> {
         self.matrix(Size::ONE, width)
     }
 
-    /// LoRA's two matrices, if any of these paths is a target. peft keeps them in fp32.
+    /// LoRA's two matrices, if any of these paths is a target. peft keeps them in fp32, and only
+    /// FSDP's mixed precision runs them in less.
     pub(super) fn adapter(
         &mut self,
         paths: &[&'static str],
@@ -108,8 +150,10 @@ impl<'a> Builder<'a> {
         };
         paths.iter().any(targeted).then(|| {
             let rank = self.symbol(Symbol::Rank, lora.rank) * rank_multiple;
+            let is_cast = self.fsdp.is_some() && self.settings.precision == Precision::Bf16Master;
+            let dtype = if is_cast { Dtype::Bf16 } else { Dtype::Fp32 };
             [Shape::new(rank, adapted.width), Shape::new(adapted.rows, rank)]
-                .map(|shape| self.add(shape, Dtype::Fp32, Role::Adapter))
+                .map(|shape| self.add(shape, dtype, Role::Adapter))
         })
     }
 }

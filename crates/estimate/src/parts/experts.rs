@@ -75,11 +75,12 @@ impl Experts {
         };
         let mut stacked = |paths: &[&'static str], one: Shape, fused: f64| {
             let shape = Shape::new(count * one.rows, one.width);
-            let weight = if builder.settings.four_bit {
-                builder.add(shape, Dtype::Nibble, Role::Quantized)
+            let (dtype, role) = if builder.settings.four_bit {
+                (Dtype::Nibble, Role::Quantized)
             } else {
-                builder.matrix(shape.rows, shape.width)
+                builder.usual_kind()
             };
+            let weight = builder.add_stack(count, shape, dtype, role);
             Matrices { weight, adapter: builder.adapter(paths, one, count * fused) }
         };
         Self {

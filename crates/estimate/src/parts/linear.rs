@@ -54,7 +54,7 @@ impl Linear {
         let Some([down, up]) = &self.adapter else { return result };
         x.graph.label("LoRA adapters");
         let dtype = result.dtype;
-        let x = x.clone().float();
+        let x = x.clone().to(down.dtype);
         let update = linear(&linear(&x, down, None), up, None);
         let update = update.scaled();
         x.graph.label(label);

@@ -14,17 +14,19 @@ use crate::model::{Rotary, SlidingLayers, Transformer, Wiring};
 use crate::settings::{Kernel, Settings};
 use crate::size::Size;
 use crate::tape::Place;
-use crate::torch::{Dtype, Graph, Shape, Tensor};
+use crate::torch::{Dtype, Fsdp, Graph, Shape, Tensor, Unit};
 
 /// Layers that are alike, traced once.
 struct Run {
     layer: Rc<Layer>,
+    weights: Unit,
     masked: bool,
     repeats: u32,
 }
 
 pub(super) struct Stack {
     graph: Rc<Graph>,
+    fsdp: Option<Rc<Fsdp>>,
     size: Dimensions,
     dtype: Dtype,
     embedder: Option<Embedder>,
@@ -87,7 +89,9 @@ impl Stack {
             .map(|(masked, repeats)| {
                 builder.layers = Some(repeats);
                 builder.layer_count += u64::from(repeats);
-                Run { layer: Rc::new(Layer::new(builder, spec, size)), masked, repeats }
+                let (layer, weights) =
+                    builder.layer_unit(|builder| Layer::new(builder, spec, size));
+                Run { layer: Rc::new(layer), weights, masked, repeats }
             })
             .collect();
         builder.layers = None;
@@ -98,6 +102,7 @@ impl Stack {
 
         Self {
             graph: builder.graph.clone(),
+            fsdp: builder.fsdp.clone(),
             size,
             dtype: settings.weight_dtype(),
             embedder,
@@ -122,10 +127,16 @@ impl Stack {
             let mask = mask.clone().filter(|_| run.masked);
             let around = Surroundings { rotary: rotary.clone(), mask, cache: shared_cache.clone() };
             let layer = run.layer.clone();
-            x = if self.checkpointing {
-                x.checkpoint(move |x| layer.forward(x, &around))
-            } else {
-                layer.forward(&x, &around)
+            let forward = || {
+                if self.checkpointing {
+                    x.checkpoint(move |x| layer.forward(x, &around))
+                } else {
+                    layer.forward(&x, &around)
+                }
+            };
+            x = match &self.fsdp {
+                Some(fsdp) => fsdp.run_layer(run.weights.clone(), forward),
+                None => forward(),
             };
         }
         self.graph.enter(Place::Head, 1);

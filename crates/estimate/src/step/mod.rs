@@ -69,8 +69,11 @@ fn trace(model: &Model, settings: &Settings, stage: Stage) -> Traced {
     let start = leave_gap();
     graph.grad_enabled.set(settings.training);
     graph.begin(Phase::Forward, Place::Input);
-    let gathered = sharding.gather_weights(&builder);
-    let mut output = network.forward();
+    let gathered = sharding.gather_largest_weight(&builder);
+    let mut output = match &builder.fsdp {
+        Some(fsdp) => fsdp.run_root(builder.root_unit(), || network.forward()),
+        None => network.forward(),
+    };
     graph.clear_autocast_cache();
     if !settings.keep_outputs {
         output.tensors.clear();
@@ -78,7 +81,7 @@ fn trace(model: &Model, settings: &Settings, stage: Stage) -> Traced {
     let turn = leave_gap();
     graph.begin(if settings.training { Phase::Backward } else { Phase::Setup }, Place::Head);
     if let Some(loss) = output.loss.as_ref().filter(|_| settings.training) {
-        let _buffers = sharding.reduction_buffers(&builder);
+        let _buffers = sharding.reduction_bucket(&builder);
         loss.backward();
     }
     drop(gathered);

@@ -31,7 +31,7 @@ fn hold(
     share: f64,
     dtype: Dtype,
 ) -> Rc<Storage> {
-    builder.graph.hold(category, label, weight.shape.values() * share, dtype, weight.copies())
+    builder.graph.hold(category, label, weight.padded_values() * share, dtype, weight.copies())
 }
 
 impl ModelState {
@@ -139,7 +139,7 @@ impl ModelState {
                     let one = || {
                         builder
                             .graph
-                            .allocate(weight.shape.values() * share, self.update_dtype(weight))
+                            .allocate(weight.padded_values() * share, self.update_dtype(weight))
                     };
                     let _root = one();
                     denominator.replace(one());

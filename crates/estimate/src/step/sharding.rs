@@ -1,4 +1,4 @@
-//! What data parallelism and offloading leave on one GPU, and the buffers they add.
+//! What data parallelism and offloading leave on one GPU, and the buffers that ZeRO adds.
 
 use std::rc::Rc;
 
@@ -8,7 +8,7 @@ use super::trainable;
 use crate::parts::Builder;
 use crate::settings::{Offload, Precision, Settings, Strategy};
 use crate::size::Size;
-use crate::torch::{GradientStorage, Storage, Weight};
+use crate::torch::{Dtype, GradientStorage, Storage};
 
 /// DeepSpeed's default `reduce_bucket_size`.
 const ZERO_BUCKET_VALUES: f64 = 5e8;
@@ -51,51 +51,27 @@ impl Sharding {
         GradientStorage {
             share: self.gradients,
             widened: self.masters && self.strategy.shards_weights(),
+            waits_for_unit: self.strategy == Strategy::Fsdp,
         }
     }
 
-    /// The whole weights that exist while a pass runs. ZeRO-3 gathers one module at a time. FSDP
-    /// gathers what lies outside the layers, the running layer and the next.
-    pub(super) fn gather_weights(self, builder: &Builder) -> Vec<Rc<Storage>> {
-        let weights = builder.weights.iter();
-        let hold = |weight: &Weight, count: f64| {
-            builder.graph.hold(
-                Category::Communication,
-                "Gathered weights",
-                Size::plain(count),
-                weight.dtype,
-                1,
-            )
-        };
-        match self.strategy {
-            Strategy::Zero3 => {
-                let values = |weight: &&Rc<Weight>| weight.shape.values().fixed;
-                let largest = weights.max_by(|a, b| values(a).total_cmp(&values(b)));
-                largest.iter().map(|weight| hold(weight, values(weight))).collect()
-            }
-            Strategy::Fsdp => {
-                weights.map(|weight| hold(weight, in_two_layers(builder, weight))).collect()
-            }
-            _ => Vec::new(),
-        }
+    /// ZeRO-3 gathers one module at a time, and the largest is budgeted for the whole pass.
+    pub(super) fn gather_largest_weight(self, builder: &Builder) -> Option<Rc<Storage>> {
+        let weights = builder.weights.iter().filter(|_| self.strategy == Strategy::Zero3);
+        let sizes = weights.map(|weight| (weight.shape.values().fixed, weight.dtype));
+        let (values, dtype) = sizes.max_by(|a, b| a.0.total_cmp(&b.0))?;
+        Some(buffer(builder, "Gathered weights", values, dtype))
     }
 
-    /// What gradients pass through on their way to being reduced, during backward.
-    pub(super) fn reduction_buffers(self, builder: &Builder) -> Option<Rc<Storage>> {
+    /// What ZeRO's gradients pass through on their way to being reduced, during backward.
+    pub(super) fn reduction_bucket(self, builder: &Builder) -> Option<Rc<Storage>> {
         let weights = || trainable(&builder.weights);
-        let values = match self.strategy {
-            Strategy::Ddp => return None,
-            // A layer's whole gradients, and the flat copy that reduce-scatter reads.
-            Strategy::Fsdp => weights().map(|weight| in_two_layers(builder, weight)).sum(),
-            _ => weights().map(|weight| weight.count()).sum::<f64>().min(ZERO_BUCKET_VALUES),
-        };
-        let (label, dtype) = ("Gradients being reduced", weights().next()?.dtype);
-        Some(builder.graph.hold(Category::Communication, label, Size::plain(values), dtype, 1))
+        let dtype = weights().next().filter(|_| self.strategy.is_zero())?.dtype;
+        let values = weights().map(|weight| weight.count()).sum::<f64>().min(ZERO_BUCKET_VALUES);
+        Some(buffer(builder, "Gradients being reduced", values, dtype))
     }
 }
 
-/// This weight's part in two layers' worth, or all of it if it lies outside the layers.
-fn in_two_layers(builder: &Builder, weight: &Weight) -> f64 {
-    let layers = builder.layer_count.max(2) as f64;
-    if weight.layers.is_some() { weight.count() * 2.0 / layers } else { weight.count() }
+fn buffer(builder: &Builder, label: &'static str, values: f64, dtype: Dtype) -> Rc<Storage> {
+    builder.graph.hold(Category::Communication, label, Size::plain(values), dtype, 1)
 }

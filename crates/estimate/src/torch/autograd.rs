@@ -74,6 +74,8 @@ pub(super) enum Rule {
     /// Runs a checkpointed stretch again, and goes backward through that.
     Recompute(Box<dyn Fn() -> Tensor>),
     ReturnTo(Place, u32),
+    /// Runs whether or not a gradient arrives.
+    Hook(Box<dyn FnOnce()>),
 }
 
 pub(super) struct Node {
@@ -95,6 +97,13 @@ impl Graph {
             saved: Few::new(),
         });
         Source::Node(nodes.len() - 1)
+    }
+
+    /// Calls `hook` when backward has come back to this point of forward.
+    pub(super) fn on_backward(&self, hook: Box<dyn FnOnce()>) {
+        if self.grad_enabled.get() {
+            self.push(Rule::Hook(hook), Few::new());
+        }
     }
 
     fn new_gradient(&self, values: Size, dtype: Dtype, form: Form) -> Gradient {
@@ -162,6 +171,7 @@ impl Graph {
         self.label(label);
         match (rule, gradient) {
             (Rule::ReturnTo(place, repeats), _) => self.begin_block(place, repeats),
+            (Rule::Hook(hook), _) => hook(),
             (_, None) => {}
             (Rule::Leaf, Some(gradient)) => {
                 self.leftovers.borrow_mut().extend(saved.into_iter().chain([gradient.storage]));

@@ -32,6 +32,14 @@ impl Drop for Storage {
 pub(crate) struct GradientStorage {
     pub(crate) share: f64,
     pub(crate) widened: bool,
+    /// FSDP keeps it whole until the rest of its unit has theirs.
+    pub(crate) waits_for_unit: bool,
+}
+
+impl GradientStorage {
+    pub(super) fn dtype(self, weight: &Weight) -> Dtype {
+        if self.widened { Dtype::Fp32 } else { weight.dtype }
+    }
 }
 
 pub(crate) struct Graph {

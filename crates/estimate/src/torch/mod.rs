@@ -6,12 +6,14 @@
 //! and borrowing or cloning it is a variable that stays bound.
 
 mod autograd;
+mod fsdp;
 mod graph;
 mod kernels;
 mod ops;
 mod tensor;
 mod weight;
 
+pub(crate) use fsdp::{Fsdp, Unit};
 pub(crate) use graph::{GradientStorage, Graph, Storage};
 pub(crate) use tensor::{Dtype, Shape, Tensor};
 pub(crate) use weight::{Role, Weight};

@@ -7,6 +7,7 @@ use highwater_terms::Category;
 
 use super::autograd::{Gradient, Source};
 use super::{Dtype, Graph, Shape, Storage, Tensor};
+use crate::size::Size;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -22,23 +23,34 @@ pub(crate) struct Weight {
     pub(crate) role: Role,
     /// How many layers have this weight, or None outside the layers.
     pub(crate) layers: Option<u32>,
+    /// How many times larger it is once padded to divide evenly between GPUs.
+    padding: f64,
     /// Uses whose gradient has not arrived yet. A tied embedding has two.
     pub(super) pending_uses: Cell<u32>,
     pub(super) cast: RefCell<Option<Tensor>>,
     partial_gradient: RefCell<Option<Gradient>>,
+    pub(super) whole_gradient: Cell<Option<Rc<Storage>>>,
     gradient: RefCell<Option<Rc<Storage>>>,
 }
 
 impl Weight {
-    pub(crate) fn new(shape: Shape, dtype: Dtype, role: Role, layers: Option<u32>) -> Rc<Self> {
+    pub(crate) fn new(
+        shape: Shape,
+        dtype: Dtype,
+        role: Role,
+        layers: Option<u32>,
+        padding: f64,
+    ) -> Rc<Self> {
         Rc::new(Self {
             shape,
             dtype,
             role,
             layers,
+            padding,
             pending_uses: Cell::new(0),
             cast: RefCell::default(),
             partial_gradient: RefCell::default(),
+            whole_gradient: Cell::default(),
             gradient: RefCell::default(),
         })
     }
@@ -54,6 +66,10 @@ impl Weight {
     /// Values in all its copies.
     pub(crate) fn count(&self) -> f64 {
         self.shape.values().fixed * f64::from(self.copies())
+    }
+
+    pub(crate) fn padded_values(&self) -> Size {
+        self.shape.values() * self.padding
     }
 
     pub(crate) fn tensor(self: &Rc<Self>, graph: &Rc<Graph>) -> Tensor {
@@ -88,15 +104,25 @@ impl Weight {
         }
         // The sum becomes `.grad` without a copy, or is added into the one already there.
         drop(sum);
-        self.hold_gradient(graph, 1);
+        if graph.gradients.waits_for_unit {
+            let (label, values) = ("Gradients not yet reduced", self.shape.values());
+            self.whole_gradient.set(Some(graph.hold(
+                Category::Gradient,
+                label,
+                values,
+                self.dtype,
+                1,
+            )));
+        } else {
+            self.hold_gradient(graph, 1);
+        }
     }
 
     /// Makes `.grad`, unless it is there.
     pub(crate) fn hold_gradient(&self, graph: &Graph, copies: u32) {
         self.gradient.borrow_mut().get_or_insert_with(|| {
-            let values = self.shape.values() * graph.gradients.share;
-            let dtype = if graph.gradients.widened { Dtype::Fp32 } else { self.dtype };
-            graph.hold(Category::Gradient, "Gradients", values, dtype, copies)
+            let values = self.padded_values() * graph.gradients.share;
+            graph.hold(Category::Gradient, "Gradients", values, graph.gradients.dtype(self), copies)
         });
     }
 }

@@ -47,3 +47,8 @@ fn published_models_are_within_one_percent_at_the_median_and_five_at_worst() {
 fn so_are_random_settings_on_shrunken_models() {
     check("varied");
 }
+
+#[test]
+fn so_are_fsdp_ddp_and_accumulation() {
+    check("distributed");
+}

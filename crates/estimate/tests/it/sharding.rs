@@ -1,7 +1,7 @@
 use highwater_estimate::Estimate;
 use highwater_terms::{Category, GIB, MIB, Phase};
 
-use crate::{estimate, relative_error, term_bytes};
+use crate::{estimate, relative_error};
 
 const LLAMA: &str = "model=llama-3-8b batch=1 seq=512 optimizer=adamw_fused";
 const PARAMETERS: f64 = 8_030_261_248.0;
@@ -40,6 +40,8 @@ fn model_states_match_deepspeeds_worked_examples() {
     }
 }
 
+/// ZeRO's figures are those of `estimate_zero2_model_states_mem_needs` and its stage 3 twin in
+/// DeepSpeed 0.20.3.
 #[test]
 fn a_traced_step_holds_the_model_states_of_each_strategy() {
     for (settings, bytes) in [
@@ -62,17 +64,6 @@ fn a_traced_step_holds_the_model_states_of_each_strategy() {
     }
 }
 
-#[test]
-fn fsdp_gathers_the_embeddings_the_head_and_two_layers() {
-    let (outside, layer) = (2.0 * 128_256.0 * 4096.0, 218_112_000.0);
-    let estimate = estimate(&format!("{LLAMA} gpus=8 strategy=fsdp"));
-    assert!(
-        relative_error(term_bytes(&estimate, "Gathered weights"), 2.0 * (outside + 2.0 * layer))
-            .abs()
-            < 1e-4
-    );
-}
-
 /// With one forward and one backward in turn, it holds a quarter of the layers four times over.
 #[test]
 fn the_first_pipeline_stage_holds_as_many_activations_as_the_whole_model() {
@@ -89,7 +80,14 @@ fn the_first_pipeline_stage_holds_as_many_activations_as_the_whole_model() {
 
 #[test]
 fn unchecked_settings_are_named() {
-    assert_eq!(estimate(LLAMA).derived_only, [""; 0]);
+    for checked in ["", "gpus=8 accumulation=4", "gpus=8 strategy=fsdp precision=bf16_master"] {
+        assert_eq!(estimate(&format!("{LLAMA} {checked}")).derived_only, [""; 0], "{checked}");
+    }
+    for derived in
+        ["precision=bf16_master", "gpus=8 strategy=fsdp tuning=qlora", "tensor_parallel=2"]
+    {
+        assert_eq!(estimate(&format!("{LLAMA} {derived}")).derived_only.len(), 1, "{derived}");
+    }
     let sharded = estimate(&format!("{LLAMA} gpus=8 strategy=zero3"));
-    assert_eq!(sharded.derived_only, ["Sharding: ZeRO stage 3", "Data-parallel GPUs: 8"]);
+    assert_eq!(sharded.derived_only, ["Sharding: ZeRO stage 3"]);
 }
