@@ -178,8 +178,9 @@ const benches = {
       const values = Array.from({ length: 30 }, (_, index) => (index + 5) * step);
       const runs = [];
       for (let run = 0; run < RUNS; run++) runs.push(await inTab((tab) => tab.typeInto(url, key, values)));
-      const [times, late] = [runs.flatMap((run) => run.times), runs.flatMap((run) => run.late)];
-      console.log(`${name}, from a key to the new answer, median ms: ${against(median(times), 16)}; p95 ${ms(percentile(times, 0.95))}`);
+      const [scripts, times, late] = ["scripts", "times", "late"].map((part) => runs.flatMap((run) => run[part]));
+      console.log(`${name}: text and charts updated in ${ms(median(scripts))}`);
+      console.log(`  and laid out, median ms: ${against(median(times), 16)}; p95 ${ms(percentile(times, 0.95))}`);
       if (late.length) console.log(`  for ${late.length} of ${times.length} keys the changes came later, ${ms(median(late))} after the key`);
     }
   },

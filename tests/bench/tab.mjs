@@ -111,8 +111,8 @@ export class Tab {
   }
 
   /**
-   * Milliseconds from each value typed into a calculator field until the new answer is laid out.
-   * Where the list of changes follows in a later task, `late` has the time until that is too.
+   * Milliseconds from each value typed into a calculator field until the new answer is in the page
+   * (`scripts`), until it is laid out (`times`), and until the changes are, if they follow (`late`).
    */
   async typeInto(url, key, values) {
     await this.page.goto(url);
@@ -124,27 +124,30 @@ export class Tab {
       const layOut = async () => {
         // The answer, the page and the charts are all updated in microtasks.
         for (let turn = 0; turn < 200; turn++) await null;
+        const updated = performance.now();
         document.body.getBoundingClientRect();
-        return performance.now();
+        return [updated, performance.now()];
       };
-      const [times, late] = [[], []];
+      const [scripts, times, late] = [[], [], []];
       for (const value of values) {
         await new Promise((done) => setTimeout(done, 50));
         const before = shown(first);
         input.value = value;
         const start = performance.now();
         input.dispatchEvent(new Event("input", { bubbles: true }));
-        times.push((await layOut()) - start);
+        const [updated, laidOut] = await layOut();
+        scripts.push(updated - start);
+        times.push(laidOut - start);
         if (shown(first).some((html, part) => html === before[part])) throw new Error(`No new answer for ${value}.`);
         if (isPending()) {
           while (isPending()) await new Promise((done) => setTimeout(done));
-          late.push((await layOut()) - start);
+          late.push((await layOut())[1] - start);
         }
         const [after] = shown(all);
         await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
         if (shown(all)[0] !== after) throw new Error(`The answer for ${value} was still changing.`);
       }
-      return { times, late };
+      return { scripts, times, late };
     }, values);
   }
 

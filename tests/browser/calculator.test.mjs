@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { appTest, fixture } from "./harness.mjs";
 
 const fragment = "#view=calculator";
 const field = (page, label) => page.getByLabel(label, { exact: true });
 const figure = (page, label) => page.locator(".calc-figures > div", { hasText: label });
+const jsonFile = (name, value) => ({ name, mimeType: "application/json", buffer: Buffer.from(JSON.stringify(value, null, 2)) });
 const expectFigure = (page, label, text) => figure(page, label).filter({ hasText: text }).waitFor();
 
 appTest("a preset is answered as you type, and its peak moves with the batch", { fragment }, async (app, page) => {
@@ -93,11 +95,66 @@ appTest("an open trace is projected to other batch sizes, and set beside a predi
 
   const config = { model_type: "nanogpt", n_embd: 256, n_layer: 4, n_head: 4, tie_word_embeddings: false };
   const settings = { batch: 1, seq: 64, precision: "fp32" };
-  const buffer = Buffer.from(JSON.stringify({ config, settings }));
-  await app.open({ name: "config.json", mimeType: "application/json", buffer });
+  await app.open(jsonFile("config.json", { config, settings }));
   await page.getByText("Every category agrees").waitFor();
   await page.getByText("Optimizer, LoRA and checkpointing").click();
   await field(page, "Optimizer").selectOption("rmsprop");
   await page.locator(".calc-beside tr", { hasText: /Optimizer state.*Largest difference/ }).waitFor();
   await app.assertAccessible();
 });
+
+appTest("an image classifier's config is read with all its labels", async (app, page) => {
+  const { num_labels: count, ...config } = JSON.parse(readFileSync(fixture("calculator/configs/vit_b_16.json"), "utf8"));
+  const labels = Array.from({ length: count }, (_, id) => [id, `class ${id}, `.repeat(8)]);
+  await app.open(jsonFile("config.json", { ...config, id2label: Object.fromEntries(labels) }), "idle");
+  await expectFigure(page, "Parameters", "86,567,656");
+});
+
+appTest("an answer that was typed is the same page as its link, however fast the keys", { fragment }, async (app, page) => {
+  const answer = async () => {
+    await page.locator(".calc-changes [aria-busy=false]").waitFor({ state: "attached" });
+    await app.settle("idle");
+    return page.locator(".calc-results").evaluate((results) => results.textContent);
+  };
+  await page.getByText("Several GPUs and offload").click();
+  await field(page, "Model").selectOption("resnet50");
+  await field(page, "Task").selectOption("inference");
+  await field(page, "Model").selectOption("llama-3.1-70b");
+  await field(page, "Task").selectOption("train");
+  await field(page, "Pipeline stages").pressSequentially("4");
+  await field(page, "Sequence length").pressSequentially("4096");
+  const typed = await answer();
+  assert.match(typed, /These together are enough/);
+
+  const [download] = await Promise.all([page.waitForEvent("download"), page.getByRole("button", { name: "JSON" }).click()]);
+  const terms = JSON.parse(readFileSync(await download.path(), "utf8"));
+  const total = await page.locator(".calc-terms tr:last-child [title]").getAttribute("title");
+  assert.equal(`${terms.reduce((sum, term) => sum + term.bytes, 0).toLocaleString("en-US")} bytes`, total);
+
+  assert.equal(await app.param("calc.seq"), "4096");
+  await page.reload();
+  assert.equal(await answer(), typed);
+});
+
+appTest(
+  "the open trace's GPU stands in until one is picked, and goes into the link",
+  { context: { permissions: ["clipboard-read", "clipboard-write"] } },
+  async (app, page) => {
+    const args = { Addr: 512, Bytes: 1024, "Total Allocated": 1024, "Device Type": 1, "Device Id": 0 };
+    const traceEvents = [{ ph: "i", name: "[memory]", pid: 1, tid: 1, ts: 1, args }];
+    await app.open(jsonFile("trace.json", { deviceProperties: [{ id: 0, totalGlobalMem: 11 * 2 ** 30 }], traceEvents }));
+    await app.drop(fixture("calculator/configs/gpt2.json"));
+    await page.getByText("the GPU that the open trace ran on").waitFor();
+    assert.match(await app.text(".calc-headline"), /11\.00 GiB/);
+    await page.getByRole("button", { name: "Copy link" }).click();
+    const link = await page.evaluate(() => navigator.clipboard.readText());
+
+    await field(page, "GPU").selectOption("t4");
+    await page.getByText("the GPU that the open trace ran on").waitFor({ state: "hidden" });
+    assert.match(await app.text(".calc-headline"), /14\.56 GiB/);
+
+    await page.goto("about:blank");
+    await app.visit(link);
+    assert.match(await app.text(".calc-headline"), /11\.00 GiB/);
+  },
+);

@@ -92,6 +92,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     for (field, text) in &arguments.flags.0 {
         form.set(*field, text);
     }
+    let recorded = arguments.against.as_deref().map(busiest_device).transpose()?;
+    form.assume_capacity(recorded.as_ref().and_then(|it| it.device().capacity_bytes));
     let describe =
         |problem: &Problem| format!("--{}: {}", flag_name(problem.field), problem.message);
     let estimate = form
@@ -106,8 +108,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
             );
         }
     }
-    let against =
-        arguments.against.as_ref().map(|path| beside_measured(&estimate, path)).transpose()?;
+    let against = recorded.map(|analysis| {
+        let measured = analysis.projection().measured().peak_by_category;
+        SideBySide::new(estimate.as_a_trace_would_show(), measured)
+    });
     if arguments.json {
         output::print_json(&Answer { estimate, against })?;
     } else {
@@ -129,14 +133,13 @@ fn read_text(path: &Path) -> Result<String> {
     })
 }
 
-fn beside_measured(estimate: &Estimate, path: &Path) -> Result<SideBySide> {
-    let analyses = Analysis::of_each_device(&input::read_trace(path)?, &Options::default());
-    let analysis = Analysis::busiest(&analyses)
-        .with_context(|| format!("{} holds no allocations to compare with.", path.display()))?;
-    Ok(SideBySide::new(
-        estimate.as_a_trace_would_show(),
-        analysis.projection().measured().peak_by_category,
-    ))
+fn busiest_device(path: &Path) -> Result<Analysis> {
+    let mut analyses = Analysis::of_each_device(&input::read_trace(path)?, &Options::default());
+    let busiest = Analysis::busiest(&analyses).map(|analysis| analysis.device().id);
+    analyses.retain(|analysis| Some(analysis.device().id) == busiest);
+    analyses
+        .pop()
+        .with_context(|| format!("{} holds no allocations to compare with.", path.display()))
 }
 
 fn write_side_by_side(out: &mut impl Write, pair: &SideBySide) -> io::Result<()> {
@@ -187,19 +190,31 @@ fn write_estimate(out: &mut impl Write, estimate: &Estimate, form: &Form) -> io:
     if let Some(name) = form.gpu_name().filter(|_| form.get(Field::Gpu).is_none()) {
         writeln!(out, "Assumed GPU: {name}. Choose yours with --gpu or --capacity.")?;
     }
+    if form.assumed_capacity_bytes().is_some() {
+        writeln!(out, "That is the GPU that the recording ran on.")?;
+    }
     let limits = fit.limits().into_iter().map(|it| vec![it.label.to_owned(), it.value, it.remark]);
     write_table(out, "<><", limits)?;
     if !estimate.changes.is_empty() {
-        writeln!(out, "\nChanges, least intrusive first, with what each saves:")?;
+        writeln!(
+            out,
+            "\nChanges, least intrusive first, with what each saves and what the run then needs:"
+        )?;
     }
     let changes = estimate.changes.iter().chain(&estimate.combined_change);
     let enough = |fits| if fits { "enough" } else { "" };
     let saving = |bytes| if bytes == 0 { String::new() } else { format_bytes(bytes) };
     write_table(
         out,
-        "><<",
-        changes
-            .map(|it| vec![saving(it.saving_bytes), enough(it.fits).to_owned(), it.title.clone()]),
+        ">><<",
+        changes.map(|it| {
+            vec![
+                saving(it.saving_bytes),
+                format_bytes(it.total_bytes),
+                enough(it.fits).to_owned(),
+                it.title.clone(),
+            ]
+        }),
     )?;
 
     if !estimate.quick_formulas.is_empty() {

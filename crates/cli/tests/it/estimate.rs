@@ -1,4 +1,9 @@
-use crate::{highwater, json};
+use std::fs;
+use std::path::Path;
+
+use highwater_sketch::fixture;
+
+use crate::{highwater, highwater_with, json};
 
 #[test]
 fn a_config_with_flags_gives_the_traced_peak() {
@@ -10,6 +15,18 @@ fn a_config_with_flags_gives_the_traced_peak() {
         (&124_439_808.into(), &"backward".into())
     );
     assert_eq!(answer["peak_tensor_bytes"].as_u64().unwrap() >> 20, 14_403);
+}
+
+#[test]
+fn a_config_saved_by_powershell_gives_the_same_answer() {
+    let plain = fixture("calculator/configs/gpt2.json");
+    let text = format!("\u{feff}{}", fs::read_to_string(&plain).unwrap().replace('\n', "\r\n"));
+    let wide = Path::new(env!("CARGO_TARGET_TMPDIR")).join("utf-16-config.json");
+    fs::write(&wide, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
+    let [plain, wide] =
+        [plain, wide].map(|path| highwater_with(["estimate".as_ref(), path.as_path()]));
+    assert!(plain.status.success());
+    assert_eq!(wide, plain);
 }
 
 #[test]

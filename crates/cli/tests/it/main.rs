@@ -8,6 +8,7 @@ mod html;
 mod report;
 mod steps;
 
+use std::ffi::OsStr;
 use std::process::{Command, Output};
 
 use highwater_sketch::fixture;
@@ -15,8 +16,12 @@ use serde_json::Value;
 
 /// Runs the command among the fixtures. The arguments are split at spaces.
 fn highwater(arguments: &str) -> Output {
+    highwater_with(arguments.split_whitespace())
+}
+
+fn highwater_with(arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_highwater"));
-    command.current_dir(fixture("")).args(arguments.split_whitespace()).output().unwrap()
+    command.current_dir(fixture("")).args(arguments).output().unwrap()
 }
 
 fn json(arguments: &str) -> Value {
