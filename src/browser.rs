@@ -60,3 +60,12 @@ pub(crate) fn choose_files(is_folder: bool, then: impl FnOnce(Vec<gloo_file::Fil
     input.set_onchange(Some(on_change.unchecked_ref()));
     input.click();
 }
+
+/// Moves the focus, and with it the view, once the page has caught up with the state.
+pub(crate) fn focus_soon(selector: &'static str) {
+    leptos::prelude::request_animation_frame(move || {
+        if let Ok(Some(element)) = document().query_selector(selector) {
+            element.unchecked_into::<web_sys::HtmlElement>().focus().ok();
+        }
+    });
+}

@@ -8,6 +8,7 @@ use super::{App, View};
 
 const PREFIX: &str = "calc.";
 pub(crate) const SOURCE_KEY: &str = "predict";
+pub(crate) const RECORDED_BATCH_KEY: &str = "recorded_batch";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
@@ -21,11 +22,12 @@ fn form_in(params: &Params) -> Form {
     )
 }
 
-/// Changes the form as typing would.
-pub(crate) fn edit_form<T>(app: App, edit: impl FnOnce(&mut Form) -> T) -> T {
-    let mut form = untrack(|| form_in(&app.url.params()));
+fn edit_form<T>(app: App, history: History, edit: impl FnOnce(&mut Form) -> T) -> T {
+    let before = untrack(|| form_in(&app.url.params()));
+    let mut form = before.clone();
     let outcome = edit(&mut form);
-    app.url.update(History::StepWhenSettled, &|params| {
+    form.forget_stale_length(&before);
+    app.url.update(history, &|params| {
         params.retain(|key, _| !key.starts_with(PREFIX));
         params.extend(form.pairs().map(|(key, text)| (format!("{PREFIX}{key}"), text.to_owned())));
     });
@@ -45,7 +47,7 @@ impl Settings {
     }
 
     pub(crate) fn change<T>(self, change: impl FnOnce(&mut Form) -> T) -> T {
-        edit_form(self.app, change)
+        edit_form(self.app, History::StepWhenSettled, change)
     }
 
     pub(crate) fn set(self, field: Field, text: &str) {
@@ -62,9 +64,27 @@ impl Settings {
     }
 }
 
+/// Makes a suggested change, as one step in the history.
+pub(crate) fn try_change(app: App, settings: &[(Field, String)]) {
+    edit_form(app, History::Step, |form| {
+        settings.iter().for_each(|(field, text)| form.set(*field, text))
+    });
+}
+
+/// A prediction is compared with the trace at the batch size that the user gave for that.
+pub(crate) fn take_recorded_batch(app: App) {
+    let recorded = untrack(|| app.url.params()).remove(RECORDED_BATCH_KEY);
+    edit_form(app, History::Step, |form| {
+        if let Some(text) = recorded.filter(|_| form.get(Field::Batch).is_none()) {
+            form.set(Field::Batch, &text);
+        }
+    });
+}
+
 /// Shows the calculator with the model of a `config.json`. An open trace stays open.
 pub(crate) fn open_config(app: App, json: &str) -> Result<(), ConfigError> {
-    edit_form(app, |form| form.load(json))?;
+    edit_form(app, History::Step, |form| form.load(json))?;
+    take_recorded_batch(app);
     app.url.update(History::Step, &|params| drop(params.remove(SOURCE_KEY)));
     app.show(View::Calculator);
     Ok(())

@@ -65,12 +65,13 @@ appTest("bad values get a message beside their field", { fragment: `${fragment}&
   for (const text of ["0", "-3", "1e99", "many"]) {
     await field(page, "Batch size").fill(text);
     await page.locator("#calc-batch[aria-invalid=true] + p", { hasText: "Must be a whole number" }).waitFor();
-    assert.equal(await page.locator(".calc-headline").count(), 0);
+    await page.locator(".calc-headline").waitFor({ state: "hidden" });
     await field(page, "Batch size").fill("2");
     await page.locator(".calc-headline").waitFor();
   }
 
   await page.getByRole("button", { name: "paste", exact: true }).click();
+  await page.locator("#calc-config:focus").waitFor();
   await field(page, "config.json").fill('{"model_type": "llama"');
   await page.getByText("This is not valid JSON").waitFor();
   await field(page, "config.json").fill('{"model_type": "<b>new</b>", "n_embd": 96, "n_layer": 2}');
@@ -158,3 +159,32 @@ appTest(
     assert.match(await app.text(".calc-headline"), /11\.00 GiB/);
   },
 );
+
+appTest("a change is tried once, with its verdict in view", { fragment: `${fragment}&calc.model=llama-3-8b&calc.gpu=rtx4090` }, async (app, page) => {
+  await page.getByRole("button", { name: "Try: Drop the model's output" }).dblclick();
+  await page.locator(".calc-verdict:focus").waitFor();
+  assert.deepEqual([await app.param("calc.keep_outputs"), await app.param("calc.optimizer")], ["false", null]);
+
+  await page.getByRole("button", { name: "Try: Train with QLoRA" }).click();
+  const verdict = page.locator(".calc-verdict:focus", { hasText: /^Fits$/ });
+  assert.ok((await verdict.boundingBox()).y > 0);
+});
+
+appTest("a slip of the finger keeps the reader's place", { fragment }, async (app, page) => {
+  const results = page.locator(".calc-results");
+  await results.evaluate((pane) => pane.scrollTo(0, 500));
+  await field(page, "Sequence length").fill("0");
+  assert.ok((await page.getByText("No estimate yet").boundingBox()).y > 0);
+  await field(page, "Sequence length").fill("1024");
+  await app.settle("idle");
+  assert.equal(await results.evaluate((pane) => pane.scrollTop), 500);
+});
+
+appTest("no figure or button is cut off in a narrow window", { fragment: `${fragment}&calc.model=llama-3-8b` }, async (app, page) => {
+  for (const width of [900, 375]) {
+    await page.setViewportSize({ width, height: 4000 });
+    await app.settle("idle");
+    const overflowing = (parts) => parts.filter((it) => it.scrollWidth > it.clientWidth).map((it) => it.className);
+    assert.deepEqual(await page.locator(".card, nav").evaluateAll(overflowing), [], `${width} pixels wide`);
+  }
+});

@@ -103,7 +103,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     for (field, _) in &arguments.flags.0 {
         if controls.iter().all(|control| control.field != *field) {
             eprintln!(
-                "highwater: --{} has no effect with this model and these settings.",
+                "highwater: --{} has no effect with this model and the other settings.",
                 flag_name(*field)
             );
         }
@@ -186,7 +186,7 @@ fn write_estimate(out: &mut impl Write, estimate: &Estimate, form: &Form) -> io:
         writeln!(out, "    {symbol}")?;
     }
 
-    writeln!(out, "\n{}. {}", fit.verdict.label(), fit.sentence())?;
+    writeln!(out, "\n{}. {}", fit.heading(), fit.sentence())?;
     if let Some(name) = form.gpu_name().filter(|_| form.get(Field::Gpu).is_none()) {
         writeln!(out, "Assumed GPU: {name}. Choose yours with --gpu or --capacity.")?;
     }
@@ -195,19 +195,19 @@ fn write_estimate(out: &mut impl Write, estimate: &Estimate, form: &Form) -> io:
     }
     let limits = fit.limits().into_iter().map(|it| vec![it.label.to_owned(), it.value, it.remark]);
     write_table(out, "<><", limits)?;
-    if !estimate.changes.is_empty() {
+    let changes = estimate.all_changes();
+    if !changes.is_empty() {
         writeln!(
             out,
             "\nChanges, least intrusive first, with what each saves and what the run then needs:"
         )?;
     }
-    let changes = estimate.changes.iter().chain(&estimate.combined_change);
     let enough = |fits| if fits { "enough" } else { "" };
     let saving = |bytes| if bytes == 0 { String::new() } else { format_bytes(bytes) };
     write_table(
         out,
         ">><<",
-        changes.map(|it| {
+        changes.iter().map(|it| {
             vec![
                 saving(it.saving_bytes),
                 format_bytes(it.total_bytes),
@@ -216,6 +216,7 @@ fn write_estimate(out: &mut impl Write, estimate: &Estimate, form: &Form) -> io:
             ]
         }),
     )?;
+    estimate.dead_end().iter().try_for_each(|words| writeln!(out, "{words}"))?;
 
     if !estimate.quick_formulas.is_empty() {
         writeln!(out, "\nQuick formulas:")?;

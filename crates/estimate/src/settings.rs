@@ -31,9 +31,9 @@ listed!(Precision {
     Fp32: "fp32", "fp32", true;
     Bf16: "bf16", "bf16", true;
     Fp16: "fp16", "fp16", true;
-    AutocastBf16: "autocast_bf16", "fp32, autocast to bf16", true;
-    AutocastFp16: "autocast_fp16", "fp32, autocast to fp16", true;
-    Bf16Master: "bf16_master", "bf16 with fp32 master weights", false;
+    AutocastBf16: "autocast_bf16", "Autocast to bf16", true;
+    AutocastFp16: "autocast_fp16", "Autocast to fp16", true;
+    Bf16Master: "bf16_master", "bf16, fp32 masters", false;
 });
 
 listed!(Optimizer {
@@ -54,9 +54,9 @@ listed!(Kernel {
 });
 
 listed!(Tuning {
-    Full: "full", "Full", true;
+    Full: "full", "Neither", true;
     Lora: "lora", "LoRA", true;
-    Qlora: "qlora", "QLoRA (4-bit with LoRA)", true;
+    Qlora: "qlora", "QLoRA (both)", true;
     FourBit: "nf4", "4-bit, for inference", false;
 });
 

@@ -26,7 +26,7 @@ fn rows(estimate: &Estimate, measured: &Projected, pair: &SideBySide) -> Vec<Vec
         format!("predicted in {}, measured in {}", estimate.peak_phase.id(), phase.id())
     });
     let total = vec![
-        Cell::strong("Peak, with workspaces"),
+        Cell::Strong("Peak, with workspaces"),
         Cell::Bytes(estimate.as_a_trace_would_show().total()),
         Cell::Bytes(measured.peak_requested_bytes),
         Cell::Change(pair.categories.iter().map(|it| it.difference_bytes).sum()),

@@ -9,7 +9,8 @@ use highwater_terms::{ByCategory, Category, format_bytes, format_change, plural}
 use leptos::prelude::*;
 use serde_json::Value;
 
-use crate::state::calculator::edit_form;
+use crate::browser::focus_soon;
+use crate::state::calculator::try_change;
 use crate::state::use_app;
 use crate::views::share::{ExportTable, Rows};
 
@@ -18,8 +19,9 @@ pub(super) enum Cell {
     #[default]
     Empty,
     Text(String),
-    /// With a quieter remark after it.
-    Strong(String, &'static str),
+    Strong(&'static str),
+    /// A change's title, its cost, and whether it is enough.
+    Offer(String, &'static str, bool),
     /// After its category's colour, or the hatching of overheads, and before a remark.
     Name(Option<Category>, &'static str, &'static str),
     Bytes(u64),
@@ -39,10 +41,6 @@ pub(super) enum Cell {
 }
 
 impl Cell {
-    pub(super) fn strong(text: &str) -> Self {
-        Self::Strong(text.to_owned(), "")
-    }
-
     pub(super) fn category(category: Category) -> Self {
         Self::Name(Some(category), category.label(), "")
     }
@@ -51,9 +49,12 @@ impl Cell {
         match self {
             Self::Empty => ().into_any(),
             Self::Text(text) => text.into_any(),
-            Self::Strong(text, remark) => {
-                view! { <strong>{text}</strong> " " <span class="muted">{remark}</span> }.into_any()
+            Self::Strong(text) => view! { <strong>{text}</strong> }.into_any(),
+            Self::Offer(title, cost, is_enough) => view! {
+                {is_enough.then(|| view! { <span class="badge good">"Enough"</span> " " })}
+                <strong>{title}</strong> " " <span class="muted">{cost}</span>
             }
+            .into_any(),
             Self::Name(category, label, remark) => view! {
                 <span class="calc-name" title=category.map(Category::meaning)>
                     <span class="swatch" style=colour(category)></span>
@@ -77,10 +78,12 @@ impl Cell {
             }
             Self::Try(settings, title) => {
                 let app = use_app();
-                let apply = move |_| {
-                    edit_form(app, |form| {
-                        settings.iter().for_each(|(field, text)| form.set(*field, text))
-                    });
+                let apply = move |event: web_sys::MouseEvent| {
+                    // By the second click of a double click, another change has taken this row.
+                    if event.detail() < 2 {
+                        try_change(app, &settings);
+                        focus_soon(".calc-verdict");
+                    }
                 };
                 view! { <button aria-label=format!("Try: {title}") on:click=apply>"Try"</button> }
                     .into_any()

@@ -4,18 +4,22 @@ use highwater_estimate::Field;
 use leptos::prelude::*;
 
 use super::controls::labelled;
-use crate::browser::choose_files;
+use crate::browser::{choose_files, focus_soon};
 use crate::state::calculator::Settings;
 use crate::state::use_app;
 
 pub(super) fn config_buttons(settings: Settings) -> AnyView {
     let app = use_app();
+    let offer_box = move |_| {
+        settings.set(Field::Model, "config");
+        focus_soon("#calc-config");
+    };
     view! {
         <p class="muted calc-aside">
             "Or drop, "
             <button class="link" on:click=move |_| choose_files(false, move |files| app.open_files(files))>"choose"</button>
             " or "
-            <button class="link" on:click=move |_| settings.set(Field::Model, "config")>"paste"</button>
+            <button class="link" on:click=offer_box>"paste"</button>
             " a config.json."
         </p>
     }

@@ -4,6 +4,7 @@ use highwater_estimate::{Choice, Control, Field, Form, Group, Problem};
 use leptos::prelude::*;
 
 use super::config_text::{config_buttons, config_text};
+use crate::browser::focus_soon;
 use crate::state::calculator::Settings;
 
 /// The fields that apply, and what is wrong with them.
@@ -17,11 +18,15 @@ pub(super) struct Fields {
 pub(super) fn form(settings: Settings, problems: Memo<Vec<Problem>>) -> AnyView {
     let fields = Fields::new(settings, problems);
     let is_untouched = move || settings.form.with(|form| form.pairs().next().is_none());
+    let reset = move |_| {
+        settings.change(|form| *form = Form::default());
+        focus_soon("#calc-model");
+    };
     view! {
         {fields.list(Group::Basics.fields())}
         {assumed_gpu(settings)}
         <div class="calc-groups">{Group::ADVANCED.map(|group| fields.folded(group))}</div>
-        <button class="link" hidden=is_untouched on:click=move |_| settings.change(|form| *form = Form::default())>
+        <button class="link" hidden=is_untouched on:click=reset>
             "Reset all settings"
         </button>
     }

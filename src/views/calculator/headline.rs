@@ -37,8 +37,8 @@ fn gauge_bytes(fit: &Fit) -> u64 {
 pub(super) fn headline(answer: Answer, settings: Settings) -> AnyView {
     let class = answer.text(|it| {
         let tone = match it.fit.verdict {
-            Verdict::Fits => "good",
-            Verdict::Tight => "warning",
+            Verdict::Fits if !it.fit.weights_only => "good",
+            Verdict::Fits | Verdict::Tight => "warning",
             Verdict::DoesNotFit => "problem",
         };
         format!("calc-verdict {tone}")
@@ -53,14 +53,16 @@ pub(super) fn headline(answer: Answer, settings: Settings) -> AnyView {
     });
     let limit =
         answer.text(|it| format!("left:{}", percent(it.fit.capacity_bytes, gauge_bytes(&it.fit))));
+    let derived = answer.text(|it| it.derived_only.join("; "));
     let notes = answer.cells(|it| lines(it.notes.clone()));
     let note = move |row| view! { <p class="muted calc-aside">{notes.at(row, 0)}</p> }.into_any();
     view! {
         <div class="card calc-headline">
             <div class="row">
-                <h2 class=class>{answer.text(|it| it.fit.verdict.label().to_owned())}</h2>
+                <h2 class=class tabindex="-1">{answer.text(|it| it.fit.heading().to_owned())}</h2>
                 <p>{answer.text(|it| it.fit.sentence())}</p>
                 <span class="badge warning" hidden=move || answer.with(|it| it.approximate) != Some(true)>"Approximate"</span>
+                <span class="badge warning" title=derived hidden=move || derived.with(String::is_empty)>"Partly unchecked"</span>
                 <span class="spacer"></span>
                 <CopyButton text=Signal::derive(move || settings.link()) label="Copy link" />
             </div>

@@ -13,12 +13,12 @@ mod projection;
 mod step_chart;
 mod terms;
 
-use highwater_estimate::{Field, Problem};
+use highwater_estimate::{Estimate, Field, Problem};
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use self::answer::Answer;
-use crate::state::calculator::{SOURCE_KEY, Settings};
+use crate::state::calculator::{SOURCE_KEY, Settings, take_recorded_batch};
 use crate::state::{use_answer, use_app};
 use crate::widgets::{Empty, Segmented};
 use crate::worker::queries::projection::GetProjection;
@@ -45,7 +45,11 @@ pub(crate) fn CalculatorView() -> impl IntoView {
     });
     let switch = move || {
         let options = [(Source::Trace, "From this trace"), (Source::Model, "From a model")];
-        view! { <Segmented label="Predict" options value=source.into() on_choose=move |it| chosen.set(Some(it)) /> }
+        let on_choose = move |it| {
+            take_recorded_batch(app);
+            chosen.set(Some(it));
+        };
+        view! { <Segmented label="Predict" options value=source.into() on_choose /> }
     };
     let panes = move || match source.get() {
         Source::Trace => projection::panes(settings, projection),
@@ -75,28 +79,29 @@ fn results(
     problems: Memo<Vec<Problem>>,
     projection: projection::Measured,
 ) -> AnyView {
-    let is_valid = Memo::new(move |_| problems.with(Vec::is_empty));
-    let has_chart =
-        Memo::new(move |_| answer.with(|estimate| !estimate.chart.is_empty()) == Some(true));
-    let content = move || {
-        if !is_valid.get() {
-            return waiting_for(problems);
-        }
-        view! {
+    // While a field is wrong, the answer is hidden and not taken down, so the reader's place is kept.
+    let is_waiting = Memo::new(move |_| !problems.with(Vec::is_empty));
+    let holds = move |test: fn(&Estimate) -> bool| {
+        Memo::new(move |before: Option<&bool>| answer.with(test).or(before.copied()) == Some(true))
+    };
+    let (has_step, has_curve) =
+        (holds(|it| !it.chart.is_empty()), holds(|it| !it.fit.batch_curve.is_empty()));
+    view! {
+        {move || is_waiting.get().then(|| waiting_for(problems))}
+        <div class="calc-answer" class:waiting=is_waiting>
             {headline::headline(answer, settings)}
             {move || projection.get().map(|it| beside::beside(answer, it.measured()))}
-            <div class="calc-charts">
-                {move || has_chart.get().then(|| step_chart::step_chart(answer))}
+            <div class="calc-charts" hidden=move || !has_curve.get()>
+                {move || has_step.get().then(|| step_chart::step_chart(answer))}
                 {batch_plot::batch_plot(answer)}
             </div>
             {changes::changes(answer)}
             {terms::terms(answer)}
             {terms::quick_formulas(answer)}
             {terms::trust(answer)}
-        }
-        .into_any()
-    };
-    content.into_any()
+        </div>
+    }
+    .into_any()
 }
 
 fn waiting_for(problems: Memo<Vec<Problem>>) -> AnyView {
@@ -104,9 +109,11 @@ fn waiting_for(problems: Memo<Vec<Problem>>) -> AnyView {
         problems.with(|all| all.iter().map(|it| it.field.label()).collect::<Vec<_>>().join(", "))
     };
     view! {
-        <Empty title="No estimate yet">
-            <p class="muted">"Fix these fields: " {names} "."</p>
-        </Empty>
+        <div class="calc-waiting">
+            <Empty title="No estimate yet">
+                <p class="muted">"Fix these fields: " {names} "."</p>
+            </Empty>
+        </div>
     }
     .into_any()
 }

@@ -7,7 +7,7 @@ use leptos::prelude::*;
 
 use super::cells::{Cell, Cells, export, figure, lines};
 use super::controls::{Fields, assumed_gpu, labelled, text_input};
-use crate::state::calculator::Settings;
+use crate::state::calculator::{RECORDED_BATCH_KEY, Settings};
 use crate::state::use_app;
 use crate::widgets::{Empty, Swatch};
 
@@ -41,7 +41,7 @@ fn batch_input(
 /// The form, and the results.
 pub(super) fn panes(settings: Settings, measured: Measured) -> (AnyView, AnyView) {
     let (recorded_input, recorded) =
-        batch_input("recorded_batch", "Recorded batch size", Signal::default());
+        batch_input(RECORDED_BATCH_KEY, "Recorded batch size", Signal::default());
     let doubled = move || recorded.get().map(|batch| batch * 2);
     let placeholder = Signal::derive(move || doubled().map(format_count).unwrap_or_default());
     let (target_input, target) = batch_input("projected_batch", "Project to", placeholder);
@@ -130,7 +130,7 @@ fn results(
     };
     let rows = Cells::fixed(all.iter().map(row).collect());
     let is_seen = |category: &Category| {
-        all.iter().any(|it| it.peak_by_category[*category] > whole_bytes / 1000)
+        all.iter().any(|it| it.peak_by_category[*category] > it.peak_requested_bytes / 1000)
     };
     let key = |category: Category| view! { <li><Swatch category /> {category.label()}</li> };
     let by_batch = view! {

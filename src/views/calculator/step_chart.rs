@@ -132,7 +132,7 @@ fn by_phase(answer: Answer) -> AnyView {
         };
         let rows =
             categories(estimate).map(|category| row(name(category), &|it| it.bytes[category]));
-        rows.chain([row(Cell::strong("Total"), &|it| it.bytes.total())]).collect()
+        rows.chain([row(Cell::Strong("Total"), &|it| it.bytes.total())]).collect()
     });
-    rows.table("<>>>", &[&["Highest in"], &PHASES.map(Phase::id)[..]].concat())
+    rows.table("<>>>", &[&["At the top of"], &PHASES.map(Phase::id)[..]].concat())
 }

@@ -26,18 +26,25 @@ fn term_rows(estimate: &Estimate) -> Vec<Vec<Cell>> {
     let plain = |name, bytes| vec![name, Cell::Empty, Cell::Bytes(bytes)];
     let overhead = |(label, bytes)| plain(Cell::Name(None, label, ""), bytes);
     (estimate.terms.iter().map(term_row))
-        .chain([plain(Cell::strong("Peak of tensors"), estimate.peak_tensor_bytes)])
+        .chain([plain(Cell::Strong("Peak of tensors"), estimate.peak_tensor_bytes)])
         .chain(estimate.fit.overheads().map(overhead))
-        .chain([plain(Cell::strong("Total"), estimate.fit.total_bytes)])
+        .chain([plain(Cell::Strong("Total"), estimate.fit.total_bytes)])
         .collect()
 }
 
 fn term_values(estimate: &Estimate) -> Vec<Vec<Value>> {
     let term = |it: &Term| {
-        vec![it.category.id().into(), it.label.into(), it.formula.as_str().into(), it.bytes.into()]
+        vec![
+            it.category.id().into(),
+            it.label.into(),
+            it.formula.as_str().into(),
+            it.bytes.into(),
+            it.numbers.as_str().into(),
+        ]
     };
-    let overhead =
-        |(label, bytes): (&str, u64)| vec![Value::Null, label.into(), Value::Null, bytes.into()];
+    let overhead = |(label, bytes): (&str, u64)| {
+        vec![Value::Null, label.into(), Value::Null, bytes.into(), Value::Null]
+    };
     estimate.terms.iter().map(term).chain(estimate.fit.overheads().map(overhead)).collect()
 }
 
@@ -47,7 +54,7 @@ pub(super) fn terms(answer: Answer) -> AnyView {
         .text(|it| it.symbols.iter().map(ToString::to_string).collect::<Vec<_>>().join(" · "));
     let content = view! { {term_table(rows)} <p class="muted calc-aside">{symbols}</p> };
     let values = move || answer.with(term_values).unwrap_or_default();
-    let export = export("estimate", &["category", "term", "formula", "bytes"], values);
+    let export = export("estimate", &["category", "term", "formula", "bytes", "numbers"], values);
     rows.card("calc-terms", "What is alive at the peak", export, content.into_any())
 }
 
@@ -88,6 +95,10 @@ pub(super) fn trust(answer: Answer) -> AnyView {
     let notes = answer.cells(|estimate| {
         let checked = match estimate.derived_only.join("; ") {
             _ if estimate.chart.is_empty() => return Vec::new(),
+            derived if derived.is_empty() && estimate.approximate => {
+                "The model is only the nearest that is covered, so the figures are a guide."
+                    .to_owned()
+            }
             derived if derived.is_empty() => {
                 "Each setting in use has been checked against simulated \
                 traces of the real libraries, or against runs on GPUs."

@@ -44,7 +44,7 @@ impl SideBySide {
             categories.iter().max_by_key(|it| it.difference_bytes.unsigned_abs()).filter(|it| {
                 it.difference_bytes.unsigned_abs() as f64 > measured.total() as f64 * NOTABLE_SHARE
             });
-        let sentence = largest.map_or_else(
+        let mut sentence = largest.map_or_else(
             || "Every category agrees to within 2% of the measured peak.".to_owned(),
             |it| {
                 format!(
@@ -56,6 +56,13 @@ impl SideBySide {
                 )
             },
         );
+        let [predicted_bytes, measured_bytes] =
+            [predicted, measured].map(|it| it[Category::Parameter]);
+        let is_another_model =
+            measured_bytes > 0 && predicted_bytes.abs_diff(measured_bytes) > measured_bytes / 10;
+        if is_another_model && largest.is_some_and(|it| it.category != Category::Parameter) {
+            sentence += " The weights differ too, so check the model and the precision first.";
+        }
         Self { largest_difference: largest.map(|it| it.category), categories, sentence }
     }
 }
@@ -95,6 +102,16 @@ mod tests {
             Category::Activation => activations,
             _ => 0,
         })
+    }
+
+    #[test]
+    fn other_weights_are_pointed_out_before_anything_else_is_tuned() {
+        let blames_model = |parameters| {
+            SideBySide::new(bytes(parameters, 9000), bytes(1000, 5000))
+                .sentence
+                .contains("check the model")
+        };
+        assert_eq!([1000, 1500].map(blames_model), [false, true]);
     }
 
     #[test]

@@ -46,13 +46,22 @@ pub(super) fn sharded_over(settings: &Settings, gpus: u64, checkpoints: bool) ->
     change(&title, "Each GPU runs a batch of its own.", &fields)
 }
 
+/// Tensor parallelism, as inference servers use it.
+pub(super) fn split_over(gpus: u64) -> Change {
+    let (title, cost) = (
+        format!("Split each layer over {gpus} GPUs"),
+        "Tensor parallelism, which needs fast links between them.",
+    );
+    change(&title, cost, &[(Field::TensorParallel, &gpus.to_string())])
+}
+
 /// FSDP offloads everything or nothing.
 fn to_fsdp(settings: &Settings) -> [(Field, &'static str); 2] {
     let offload = if settings.offload == Offload::None { "none" } else { "all" };
     [(Field::Strategy, "fsdp"), (Field::Offload, offload)]
 }
 
-/// Changes to how the model runs, least intrusive first. One that does not apply saves nothing.
+/// Changes to how the model runs, least intrusive first, of those settings that it has.
 pub(super) fn candidates(question: &Question) -> Vec<Change> {
     let it = &question.settings;
     let adam = matches!(
@@ -160,7 +169,11 @@ pub(super) fn candidates(question: &Question) -> Vec<Change> {
             full_training && it.offload == Offload::None,
             change(
                 "Offload the optimizer to the CPU",
-                "Much slower, and needs host memory.",
+                if it.strategy == Strategy::Fsdp {
+                    "Much slower, and needs host memory."
+                } else {
+                    "Much slower. Needs host memory, and DeepSpeed's ZeRO."
+                },
                 &[(Field::Strategy, offload.0), (Field::Offload, offload.1)],
             ),
         ),
@@ -190,6 +203,8 @@ pub(super) fn candidates(question: &Question) -> Vec<Change> {
         ),
     ]
     .into_iter()
-    .filter_map(|(applies, change)| applies.then_some(change))
+    .enumerate()
+    .filter(|(_, (applies, change))| *applies && question.fields.contains(&change.settings[0].0))
+    .map(|(intrusion, (_, change))| Change { intrusion, ..change })
     .collect()
 }

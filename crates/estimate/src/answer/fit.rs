@@ -3,7 +3,7 @@
 use highwater_terms::{format_bytes, format_count};
 use serde::Serialize;
 
-use super::Predictor;
+use super::predictor::Predictor;
 use crate::MAX_DIMENSION;
 use crate::form::Budget;
 use crate::model::Model;
@@ -48,9 +48,12 @@ pub struct Fit {
     pub total_bytes: u64,
     pub capacity_bytes: u64,
     pub verdict: Verdict,
+    /// Only the weights are known, so the verdict is on them alone and the limits mean nothing.
+    pub weights_only: bool,
     /// At this length. Zero if none fits.
     pub largest_batch: u64,
-    /// At this batch size, and within the model's limit. Zero if none fits, None for images.
+    /// At this batch size, and within the model's limit. Zero if none fits. None for images, or
+    /// if unknown.
     pub longest_seq: Option<u64>,
     /// The longest sequence is the model's limit, not the GPU's.
     pub seq_is_model_limit: bool,
@@ -102,6 +105,15 @@ impl Fit {
         ]
     }
 
+    /// The verdict in words.
+    pub fn heading(&self) -> &'static str {
+        if self.weights_only && self.verdict == Verdict::Fits {
+            "The weights fit"
+        } else {
+            self.verdict.label()
+        }
+    }
+
     /// The reason for the verdict.
     pub fn sentence(&self) -> String {
         let (total, capacity) = (format_bytes(self.total_bytes), format_bytes(self.capacity_bytes));
@@ -120,6 +132,9 @@ impl Fit {
 
     /// The largest batch and the longest sequence, in words.
     pub fn limits(&self) -> Vec<Limit> {
+        if self.weights_only {
+            return Vec::new();
+        }
         let limit = |label, count: u64, remark: &str| {
             let value = if count == 0 { "none fits".to_owned() } else { format_count(count) };
             Limit { label, value, remark: remark.to_owned() }
@@ -144,12 +159,13 @@ impl Fit {
             _ => Verdict::DoesNotFit,
         };
         let largest_batch = largest(MAX_DIMENSION, |batch| predictor.fits(Load { batch, ..load }));
+        let weights_only = question.subject.model().is_none() && !question.settings.training;
         let model_limit = question
             .subject
             .model()
             .and_then(Model::transformer)
             .map(|spec| spec.max_positions.max(load.seq));
-        let longest_seq = (question.subject.reads_text()).then(|| {
+        let longest_seq = (question.subject.reads_text() && !weights_only).then(|| {
             largest(model_limit.unwrap_or(MAX_DIMENSION), |seq| {
                 predictor.fits(Load { seq, ..load })
             })
@@ -171,10 +187,11 @@ impl Fit {
             total_bytes,
             capacity_bytes: budget.capacity_bytes,
             verdict,
+            weights_only,
             largest_batch,
             longest_seq,
             seq_is_model_limit: longest_seq.is_some() && longest_seq == model_limit,
-            batch_curve: batches.into_iter().map(point).collect(),
+            batch_curve: batches.into_iter().filter(|_| !weights_only).map(point).collect(),
         }
     }
 }

@@ -106,7 +106,7 @@ fields! {
     }
     Training {
         Optimizer: "optimizer", "Optimizer", "Adam needs the same memory as AdamW.";
-        Tuning: "tuning", "Weights", "LoRA trains small fp32 adapters. QLoRA also keeps the linear layers in 4 bits.";
+        Tuning: "tuning", "LoRA and 4-bit", "LoRA trains small fp32 adapters. QLoRA also keeps the linear layers in 4 bits.";
         LoraRank: "lora_rank", "LoRA rank", "peft's r.";
         LoraTargets: "lora_targets", "LoRA targets", "default (queries and values), all-linear, or names such as q_proj,v_proj.";
         Loss: "loss", "Loss", "A fused or chunked loss never holds all the logits.";

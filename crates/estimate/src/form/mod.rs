@@ -62,6 +62,16 @@ impl Form {
         }
     }
 
+    /// Forgets the length if an edit has swapped text for images or back, and has not set it anew.
+    pub fn forget_stale_length(&mut self, before: &Self) {
+        let kept = |field| self.get(field) == before.get(field);
+        let reads_text = |form| read_model::read_subject(&mut Reader::new(form)).1.reads_text();
+        let is_same_model = kept(Field::Model) && kept(Field::Config);
+        if kept(Field::Seq) && !is_same_model && reads_text(self) != reads_text(before) {
+            self.set(Field::Seq, "");
+        }
+    }
+
     /// The GPU to judge by while none is picked or typed, such as the one that a trace ran on.
     pub fn assume_capacity(&mut self, capacity_bytes: Option<u64>) {
         self.assumed_capacity_bytes = capacity_bytes;

@@ -47,6 +47,8 @@ pub(crate) struct Question {
     pub(crate) name: &'static str,
     pub(crate) subject: Rc<Subject>,
     pub(crate) settings: Settings,
+    /// The settings that apply.
+    pub(crate) fields: Vec<Field>,
     /// Taken when first asked for, since it builds the whole model.
     census: OnceCell<Census>,
     largest_layer: u64,
@@ -86,6 +88,7 @@ impl Question {
             name,
             subject,
             settings,
+            fields: reader.controls.iter().map(|control| control.field).collect(),
             census: OnceCell::new(),
             largest_layer: largest_layer.flatten().unwrap_or(0),
             budget,

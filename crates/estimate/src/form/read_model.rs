@@ -40,6 +40,12 @@ pub(super) fn read_subject(reader: &mut Reader) -> (&'static str, Subject) {
     };
     let Some(mut model) = model else {
         let count = reader.large_count(Field::Parameters, "7B").unwrap_or(DEFAULT_PARAMETERS);
+        if count < 1000 {
+            reader.refuse(
+                Field::Parameters,
+                format!("That is only {count} parameters. Add a unit, such as {count}B."),
+            );
+        }
         return (name, Subject::ParameterCount(count));
     };
     let reads_text = model.language_model().is_some();

@@ -146,6 +146,9 @@ fn read_tuning(reader: &mut Reader, settings: &mut Settings) {
     if tuning == Tuning::FourBit && settings.training {
         reader.refuse(Field::Tuning, "4-bit weights cannot be trained. Choose QLoRA.");
     }
+    if tuning == Tuning::Qlora && !settings.training {
+        reader.derived.push("4-bit weights in inference".to_owned());
+    }
     if matches!(tuning, Tuning::Lora | Tuning::Qlora) {
         let rank = reader.count(Field::LoraRank, 16, 1..=1 << 16);
         let targets = reader.parse(Field::LoraTargets, "default", |text| Ok(parse_targets(text)));

@@ -83,7 +83,10 @@ impl<'a> Reader<'a> {
             ("billion", 1e9),
             ("t", 1e12),
         ];
-        self.parse(field, default, |text| whole_number(text, &units, 1..=100_000_000_000_000))
+        self.parse(field, default, |text| {
+            whole_number(text, &units, 1..=100_000_000_000_000)
+                .map_err(|flaw| format!("{flaw} 125M and 7B work too."))
+        })
     }
 
     pub(super) fn bytes(&mut self, field: Field, default: &str) -> Option<u64> {

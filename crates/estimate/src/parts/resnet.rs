@@ -113,7 +113,6 @@ impl Convolutional {
         let mut map = pooled;
         let mut stages = Vec::new();
         builder.layers = Some(1);
-        builder.layer_count = spec.stages.iter().map(|stage| stage.0).sum();
         for (stage, &(blocks, channels)) in spec.stages.iter().enumerate() {
             let result = map.next(if stage == 0 { 1 } else { 2 }, channels);
             let block = |_| {

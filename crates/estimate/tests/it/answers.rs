@@ -105,7 +105,7 @@ fn each_change_saves_what_it_says_and_the_mildest_comes_first() {
     let before = start.estimate().unwrap();
     assert_eq!(before.changes[1].title, "Use SDPA");
     assert!(before.combined_change.as_ref().unwrap().fits);
-    for change in before.changes.iter().chain(&before.combined_change) {
+    for change in before.all_changes() {
         let mut changed = start.clone();
         changed.apply(change);
         let after = changed.estimate().unwrap().fit;
@@ -123,6 +123,47 @@ fn each_change_saves_what_it_says_and_the_mildest_comes_first() {
         );
     }
     assert!(estimate("model=gpt2").changes.is_empty());
+}
+
+#[test]
+fn combinations_take_their_place_by_their_most_intrusive_change() {
+    let titles = |settings| -> Vec<_> {
+        estimate(settings)
+            .all_changes()
+            .iter()
+            .filter(|it| it.fits)
+            .map(|it| it.title.clone())
+            .collect()
+    };
+    let on_24_gb = titles("model=llama-3-8b gpu=rtx4090");
+    for (title, ending) in on_24_gb.iter().zip([
+        "+ Offload the optimizer to the CPU",
+        "+ Train LoRA adapters only",
+        "Train with QLoRA",
+    ]) {
+        assert!(title.ends_with(ending), "{on_24_gb:?}");
+    }
+    assert_eq!(
+        titles("model=llama-3-8b gpu=h100")[0],
+        "Use fused AdamW + Fuse the loss with the output layer"
+    );
+}
+
+#[test]
+fn no_change_is_offered_that_the_model_has_no_setting_for() {
+    for settings in ["model=resnet50 batch=512 gpu=t4", "parameters=7B gpu=t4"] {
+        let (estimate, controls) = (estimate(settings), form(settings).controls());
+        assert!(!estimate.changes.is_empty());
+        for (field, _) in estimate.all_changes().iter().flat_map(|change| &change.settings) {
+            assert!(controls.iter().any(|it| it.field == *field), "{settings}: {field:?}");
+        }
+    }
+}
+
+#[test]
+fn a_run_that_nothing_rescues_is_told_so() {
+    assert!(estimate("model=llama-3.1-70b capacity=1GiB").dead_end().is_some());
+    assert!(estimate("model=llama-3.1-70b gpu=h100").dead_end().is_none());
 }
 
 #[test]
@@ -193,4 +234,11 @@ fn quick_formulas_give_their_authors_results() {
 fn a_bare_parameter_count_is_answered_by_formula_and_marked_approximate() {
     let estimate = estimate("parameters=7B batch=1 seq=16");
     assert_eq!((estimate.peak_tensor_bytes, estimate.approximate), (5 * 2 * 7_000_000_000, true));
+}
+
+#[test]
+fn a_bare_parameter_count_sets_no_limits_on_inference() {
+    let fit = estimate("parameters=7B mode=inference batch=64 seq=128k gpu=rtx4090").fit;
+    assert_eq!((fit.heading(), fit.longest_seq), ("The weights fit", None));
+    assert!(fit.limits().is_empty() && fit.batch_curve.is_empty());
 }

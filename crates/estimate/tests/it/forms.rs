@@ -16,6 +16,8 @@ fn nonsense_gets_a_message_on_the_field_at_fault() {
         ("seq=99999999999999999999999", Field::Seq, "to 16,777,216"),
         ("seq=2.048", Field::Seq, "whole number"),
         ("parameters=1,5B", Field::Parameters, "decimal mark"),
+        ("parameters=7", Field::Parameters, "such as 7B"),
+        ("parameters=8x7B", Field::Parameters, "7B work"),
         ("model=gpt2 heads=7", Field::Heads, "7 heads do not divide the hidden size, 768"),
         ("kv_heads=5", Field::KvHeads, "do not divide the 32 heads"),
         ("model=gpt2 seq=2048", Field::Seq, "at most 1,024 tokens"),
@@ -65,6 +67,19 @@ fn picking_another_model_forgets_the_dimensions_typed_for_the_last() {
     let mut changed = form("layers=2 batch=3");
     changed.set(Field::Model, "gpt2");
     assert_eq!(changed, form("model=gpt2 batch=3"));
+}
+
+#[test]
+fn a_length_does_not_become_an_images_side() {
+    for (model, seq, kept) in [
+        ("resnet50", "4096", None),
+        ("resnet50", "128", Some("128")),
+        ("qwen3-4b", "4096", Some("4096")),
+    ] {
+        let mut after = form(&format!("model={model} seq={seq}"));
+        after.forget_stale_length(&form("seq=4096"));
+        assert_eq!(after.get(Field::Seq), kept, "{model}");
+    }
 }
 
 #[test]

@@ -83,9 +83,12 @@ fn unchecked_settings_are_named() {
     for checked in ["", "gpus=8 accumulation=4", "gpus=8 strategy=fsdp precision=bf16_master"] {
         assert_eq!(estimate(&format!("{LLAMA} {checked}")).derived_only, [""; 0], "{checked}");
     }
-    for derived in
-        ["precision=bf16_master", "gpus=8 strategy=fsdp tuning=qlora", "tensor_parallel=2"]
-    {
+    for derived in [
+        "precision=bf16_master",
+        "gpus=8 strategy=fsdp tuning=qlora",
+        "tensor_parallel=2",
+        "mode=inference tuning=qlora",
+    ] {
         assert_eq!(estimate(&format!("{LLAMA} {derived}")).derived_only.len(), 1, "{derived}");
     }
     let sharded = estimate(&format!("{LLAMA} gpus=8 strategy=zero3"));

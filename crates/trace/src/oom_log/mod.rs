@@ -62,6 +62,11 @@ pub(crate) fn read(head: &[u8], source: &mut dyn Read) -> ReadError {
         .and_then(|_| OomLog::parse(&String::from_utf8_lossy(&bytes)))
     {
         Ok(log) => ReadError::OomLog(Box::new(log)),
+        Err(ReadError::NoOomInLog) if head.trim_ascii_start().starts_with(b"{") => {
+            ReadError::NotASnapshot(
+                "it is JSON with no trace in it, nor the dimensions that a model's config.json has",
+            )
+        }
         Err(ReadError::NoOomInLog) => {
             ReadError::NotASnapshot("it is text with no out-of-memory message in it")
         }

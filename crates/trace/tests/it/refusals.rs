@@ -55,6 +55,11 @@ fn summaries_and_configs_are_handed_back_as_plain_text() {
 }
 
 #[test]
+fn the_json_files_beside_a_config_are_told_from_it() {
+    assert!(refusal(r#"{"bos_token_id": 1, "temperature": 0.6}"#).contains("config.json"));
+}
+
+#[test]
 fn a_log_that_starts_with_a_config_is_still_a_log() {
     let log = r#"{"model_type": "llama", "hidden_size": 4096}
 RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB (GPU 0; 15.90 GiB total capacity; 14.00 GiB already allocated; 1.00 GiB free; 14.20 GiB reserved in total by PyTorch)"#;

@@ -1,0 +1,143 @@
+//! Puts an estimate together from a form.
+
+use std::cell::Cell;
+
+use highwater_terms::{ByCategory, Phase};
+
+use super::judge::Judge;
+use super::predictor::Predictor;
+use super::{Estimate, Fit, changes, chart, quick, terms};
+use crate::form::{Field, Form, Problem};
+use crate::size::Load;
+use crate::step::Traces;
+use crate::tape::Place;
+
+/// Past this, a float no longer counts single bytes. It is 8 PiB.
+const MAX_BYTES: f64 = (1u64 << 53) as f64;
+
+impl Form {
+    pub fn estimate(&self) -> Result<Estimate, Vec<Problem>> {
+        Calculator::default().estimate(self, &|| true)
+    }
+}
+
+/// Answers one form after another. It keeps its traces, so a new batch size, length or GPU needs none.
+#[derive(Default)]
+pub struct Calculator {
+    traces: Traces,
+}
+
+impl Calculator {
+    /// Weighing the changes takes dozens of traces, and stops once `has_time` says no. Asking again
+    /// carries on from the traces made so far.
+    pub fn estimate(
+        &self,
+        form: &Form,
+        has_time: &dyn Fn() -> bool,
+    ) -> Result<Estimate, Vec<Problem>> {
+        let question = form.question()?;
+        let (predictor, load) = (Predictor::new(&question, &self.traces), question.settings.load);
+        let peak_bytes = predictor.peak_bytes(load);
+        if peak_bytes.max(question.census().parameters) > MAX_BYTES {
+            let at_fault =
+                predictor.peak_bytes(Load { batch: 1, seq: 1 }).max(question.census().parameters);
+            let field = match (at_fault > MAX_BYTES, load.batch > load.seq) {
+                (true, _) => Field::Model,
+                (false, true) => Field::Batch,
+                (false, false) => Field::Seq,
+            };
+            let message =
+                "This would need over 8 PiB, more than any GPU. Check the sizes.".to_owned();
+            return Err(vec![Problem { field, message }]);
+        }
+
+        let mut notes = question.notes.clone();
+        let (mut symbols, mut chart) = (Vec::new(), Vec::new());
+        let (peak_phase, peak_moment, terms);
+        if let Some(simulation) = &predictor.simulation {
+            let (peak, traced) = simulation.peak(load);
+            let block = &traced.tape.blocks[peak.block];
+            (peak_phase, peak_moment) = (
+                block.phase,
+                moment(block.phase, block.place, question.settings.training).to_owned(),
+            );
+            (terms, symbols) = terms::at_peak(&traced, peak, load, question.census());
+            chart = chart::columns(&traced.tape, load);
+            if traced.stage.count > 1 {
+                notes.push(format!(
+                    "This is stage {} of {}, the fullest.",
+                    traced.stage.index + 1,
+                    traced.stage.count
+                ));
+            }
+        } else {
+            (peak_phase, terms) = quick::stand_in(&question, load);
+            peak_moment = format!("in the {} phase, by a quick formula", peak_phase.id());
+            let flaw = if question.settings.training {
+                "A parameter count allows only a quick formula, which can be off by half or more."
+            } else {
+                "This is the weights alone. The KV cache grows with batch size and length, and can be far larger."
+            };
+            notes.push(format!("{flaw} For a real estimate, and for LoRA, 4-bit weights or checkpointing, pick the nearest preset or load a config.json."));
+        }
+        if question.settings.four_bit && question.settings.training {
+            notes.push("QLoRA can need more than LoRA: peft's prepare_model_for_kbit_training keeps the unquantized layers and the activations in fp32. By default it also turns checkpointing on.".to_owned());
+        }
+        let mut peak_by_category = ByCategory::default();
+        for term in &terms {
+            peak_by_category[term.category] += term.bytes;
+        }
+        let fit = Fit::new(&predictor, peak_bytes);
+        let (traces, gave_up) = (&self.traces, Cell::new(false));
+        let offers = changes::to_make_it_fit(&Judge {
+            form,
+            question: &question,
+            fit: &fit,
+            traces,
+            has_time,
+            gave_up,
+        });
+        let changes_are_pending = offers.is_none();
+        let offers = offers.unwrap_or_default();
+        Ok(Estimate {
+            model: question.name,
+            parameter_count: question.census().parameters as u64,
+            trainable_count: if question.settings.training {
+                question.census().trainable as u64
+            } else {
+                0
+            },
+            peak_tensor_bytes: peak_bytes as u64,
+            peak_phase,
+            peak_moment,
+            peak_by_category,
+            terms,
+            symbols,
+            fit,
+            changes: offers.singles,
+            combined_change: offers.mildest_combined,
+            other_combined_change: offers.other_combined,
+            changes_are_pending,
+            quick_formulas: quick::formulas(&question),
+            approximate: question
+                .subject
+                .model()
+                .is_none_or(|model| !model.approximations.is_empty()),
+            notes,
+            derived_only: question.derived.clone(),
+            chart,
+        })
+    }
+}
+
+fn moment(phase: Phase, place: Place, training: bool) -> &'static str {
+    match (phase, place) {
+        (_, Place::Update) => "in the optimizer step",
+        (_, Place::Head) if training => "where forward turns into backward",
+        (_, Place::Head) => "at the end of forward, at the logits",
+        (Phase::Backward, Place::Layers) => "in backward, inside a layer",
+        (Phase::Backward, Place::Input) => "at the end of backward",
+        (_, Place::Layers) => "in forward, inside a layer",
+        (_, Place::Input) => "at the start of forward",
+    }
+}
