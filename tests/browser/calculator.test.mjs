@@ -125,7 +125,7 @@ appTest("an answer that was typed is the same page as its link, however fast the
   await field(page, "Pipeline stages").pressSequentially("4");
   await field(page, "Sequence length").pressSequentially("4096");
   const typed = await answer();
-  assert.match(typed, /These together are enough/);
+  assert.match(typed, /Enough Use batch size 1 .* \+ Train with QLoRA/);
 
   const [download] = await Promise.all([page.waitForEvent("download"), page.getByRole("button", { name: "JSON" }).click()]);
   const terms = JSON.parse(readFileSync(await download.path(), "utf8"));

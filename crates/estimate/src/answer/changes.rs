@@ -104,7 +104,7 @@ fn combine(judge: &Judge, candidates: &[Change]) -> Option<Change> {
         judge.if_enough(Change {
             settings: changes.iter().flat_map(|change| change.settings.clone()).collect(),
             intrusion: last.intrusion,
-            ..change(&titles.join(" + "), "These together are enough.", &[])
+            ..change(&titles.join(" + "), last.cost, &[])
         })
     };
     let mut chosen: Vec<_> = candidates.iter().collect();
