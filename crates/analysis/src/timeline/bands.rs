@@ -98,7 +98,9 @@ impl<'a> Painter<'a> {
     fn paint_bands(&mut self, instant: Instant) {
         let (analysis, lit) = (self.analysis, self.lit.clone());
         let (blocks, grid) = (&analysis.device().blocks, self.grid);
-        let walk = Walk::new(blocks, instant, grid.visible_bytes(), grid.row_bytes() as u64);
+        // Merging by device pixels would double the work on a dense screen, for bands too thin to see.
+        let grain_bytes = grid.row_bytes() * grid.pixel_ratio.max(1.0);
+        let walk = Walk::new(blocks, instant, grid.visible_bytes(), grain_bytes as u64);
         let mut too_thin = Vec::new();
         analysis.stacking().walk(walk, lit.as_ref().map_or(&[], |lit| &lit.marks), |slab: Slab| {
             let rows = self.rows(slab.bottom_bytes, slab.size_bytes);

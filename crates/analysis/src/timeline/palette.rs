@@ -26,10 +26,12 @@ const DIMMED_OPACITY: u8 = 52;
 
 /// `shade` is in 128ths toward white, or toward black if negative.
 pub(super) fn pixel(colour: Rgb, shade: i32, is_dimmed: bool) -> Pixel {
-    let [red, green, blue] = colour.map(i32::from).map(|level| {
-        let room = if shade > 0 { 255 - level } else { level };
-        (level + room * shade / 128) as u8
-    });
+    let shaded = |level: u8| {
+        let room = i32::from(if shade > 0 { u8::MAX - level } else { level });
+        (i32::from(level) + room * shade / 128) as u8
+    };
+    // Most bands are too thin to shade.
+    let [red, green, blue] = if shade == 0 { colour } else { colour.map(shaded) };
     [red, green, blue, if is_dimmed { DIMMED_OPACITY } else { u8::MAX }]
 }
 
