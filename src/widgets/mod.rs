@@ -5,6 +5,7 @@ mod dialog;
 mod figures;
 mod keys;
 mod pen;
+mod sight;
 mod size;
 
 pub(crate) use buttons::{CopyButton, Icon, IconButton, Segmented};
@@ -12,4 +13,5 @@ pub(crate) use dialog::Dialog;
 pub(crate) use figures::{Bytes, Empty, Swatch};
 pub(crate) use keys::{use_keys, use_window_event};
 pub(crate) use pen::{Align, Ink, Pen, Rect};
+pub(crate) use sight::use_in_sight;
 pub(crate) use size::{Size, use_size};

@@ -172,12 +172,13 @@ const benches = {
       ["Gemma 2, with two kinds of layer, on a small GPU", "model=gemma-2-2b precision=fp32 gpu=rtx4060", "seq", 256],
       ["Mixtral with LoRA on every layer", "model=mixtral-8x7b tuning=lora lora_targets=all-linear", "seq", 256],
       ["a ResNet-50 that does not fit", "model=resnet50 precision=fp32", "batch", 512],
+      ["the default model, in a window tall enough for all its tables", "", "batch", 1, 3000],
     ];
-    for (const [name, settings, key, step] of cases) {
+    for (const [name, settings, key, step, height = 720] of cases) {
       const url = `${site.url}#view=calculator${settings.replace(/(^| )(?=\w)/g, "&calc.")}`;
       const values = Array.from({ length: 30 }, (_, index) => (index + 5) * step);
       const runs = [];
-      for (let run = 0; run < RUNS; run++) runs.push(await inTab((tab) => tab.typeInto(url, key, values)));
+      for (let run = 0; run < RUNS; run++) runs.push(await inTab((tab) => tab.typeInto(url, key, values), { viewport: { width: 1280, height } }));
       const [scripts, times, late] = ["scripts", "times", "late"].map((part) => runs.flatMap((run) => run[part]));
       console.log(`${name}: text and charts updated in ${ms(median(scripts))}`);
       console.log(`  and laid out, median ms: ${against(median(times), 16)}; p95 ${ms(percentile(times, 0.95))}`);

@@ -118,8 +118,9 @@ export class Tab {
     await this.page.goto(url);
     if (!(await this.page.locator(`#calc-${key}`).isVisible())) await this.page.getByText("Model dimensions").click();
     return this.page.locator(`#calc-${key}`).evaluate(async (input, values) => {
-      const shown = (parts) => parts.map((part) => document.querySelector(part).innerHTML);
-      const [first, all] = [[".calc-headline", ".calc-terms"], [".calc-results"]];
+      const isInSight = (part) => part.getBoundingClientRect().top < innerHeight;
+      const parts = [".calc-headline", ".calc-terms"].map((part) => document.querySelector(part));
+      const results = document.querySelector(".calc-results");
       const isPending = () => document.querySelector(".calc-changes [aria-busy=true]");
       const layOut = async () => {
         // The answer, the page and the charts are all updated in microtasks.
@@ -131,21 +132,21 @@ export class Tab {
       const [scripts, times, late] = [[], [], []];
       for (const value of values) {
         await new Promise((done) => setTimeout(done, 50));
-        const before = shown(first);
+        const before = parts.filter(isInSight).map((part) => [part, part.innerHTML]);
         input.value = value;
         const start = performance.now();
         input.dispatchEvent(new Event("input", { bubbles: true }));
         const [updated, laidOut] = await layOut();
         scripts.push(updated - start);
         times.push(laidOut - start);
-        if (shown(first).some((html, part) => html === before[part])) throw new Error(`No new answer for ${value}.`);
+        if (before.some(([part, html]) => part.innerHTML === html)) throw new Error(`No new answer for ${value}.`);
         if (isPending()) {
           while (isPending()) await new Promise((done) => setTimeout(done));
           late.push((await layOut())[1] - start);
         }
-        const [after] = shown(all);
+        const after = results.innerHTML;
         await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
-        if (shown(all)[0] !== after) throw new Error(`The answer for ${value} was still changing.`);
+        if (results.innerHTML !== after) throw new Error(`The answer for ${value} was still changing.`);
       }
       return { scripts, times, late };
     }, values);

@@ -28,7 +28,8 @@ appTest("a preset is answered as you type, and its peak moves with the batch", {
   await expectFigure(page, "Peak of tensors", "where forward turns into backward");
   const large = await tops();
   assert.ok(large.turn < large.update, "the loss's temporaries reach highest");
-  assert.match(await app.text(".calc-terms"), /16·L·B·S·I = 16 × 28 × 16 × 256 × 8,960/);
+  // The terms are out of sight, and catch up without being scrolled to.
+  await page.locator(".calc-terms", { hasText: "16·L·B·S·I = 16 × 28 × 16 × 256 × 8,960" }).waitFor();
   assert.equal(await app.text(".calc-verdict"), "Does not fit");
   await page.locator(".calc-step").getByRole("button", { name: "As a table" }).click();
   assert.match(await app.text(".calc-step table"), /forward\s+backward\s+optimizer/);
@@ -114,6 +115,7 @@ appTest("an image classifier's config is read with all its labels", async (app, 
 appTest("an answer that was typed is the same page as its link, however fast the keys", { fragment }, async (app, page) => {
   const answer = async () => {
     await page.locator(".calc-changes [aria-busy=false]").waitFor({ state: "attached" });
+    await page.locator(".calc-terms").scrollIntoViewIfNeeded();
     await app.settle("idle");
     return page.locator(".calc-results").evaluate((results) => results.textContent);
   };

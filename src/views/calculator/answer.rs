@@ -10,6 +10,7 @@ use crate::state::calculator::Settings;
 
 /// The share of a frame that an estimate may take. The rest is for showing it.
 const BUDGET_MILLIS: f64 = 4.0;
+const PAUSE_IN_TYPING: Duration = Duration::from_millis(200);
 
 /// It holds nothing while a field is wrong.
 #[derive(Clone, Copy)]
@@ -33,6 +34,19 @@ impl Answer {
             }
             answer
         }))
+    }
+
+    /// For parts that may be scrolled out of sight, where they wait for a pause in typing.
+    pub(super) fn while_in_sight(self, is_in_sight: RwSignal<bool>) -> Self {
+        let settled = RwSignal::new(self.0.get_untracked());
+        let timer = StoredValue::new(None::<TimeoutHandle>);
+        Effect::new(move || {
+            timer.get_value().iter().for_each(TimeoutHandle::clear);
+            let latest = self.0.get();
+            let settle = move || drop(settled.try_set(latest));
+            timer.set_value(set_timeout_with_handle(settle, PAUSE_IN_TYPING).ok());
+        });
+        Self(Memo::new(move |_| if is_in_sight.get() { self.0.get() } else { settled.get() }))
     }
 
     pub(super) fn problems(self) -> Vec<Problem> {

@@ -96,9 +96,7 @@ fn results(
                 {batch_plot::batch_plot(answer)}
             </div>
             {changes::changes(answer)}
-            {terms::terms(answer)}
-            {terms::quick_formulas(answer)}
-            {terms::trust(answer)}
+            {terms::working(answer)}
         </div>
     }
     .into_any()

@@ -7,6 +7,13 @@ use serde_json::Value;
 
 use super::Answer;
 use super::cells::{Cell, Cells, export, lines};
+use crate::widgets::use_in_sight;
+
+pub(super) fn working(answer: Answer) -> AnyView {
+    let node = NodeRef::new();
+    let answer = answer.while_in_sight(use_in_sight(node));
+    view! { <div class="calc-answer" node_ref=node>{terms(answer)} {quick_formulas(answer)} {trust(answer)}</div> }.into_any()
+}
 
 fn term_table(rows: Cells) -> AnyView {
     rows.table("<<>", &["Term", "Formula, in bytes", "Size"])
@@ -48,7 +55,7 @@ fn term_values(estimate: &Estimate) -> Vec<Vec<Value>> {
     estimate.terms.iter().map(term).chain(estimate.fit.overheads().map(overhead)).collect()
 }
 
-pub(super) fn terms(answer: Answer) -> AnyView {
+fn terms(answer: Answer) -> AnyView {
     let rows = answer.cells(term_rows);
     let symbols = answer
         .text(|it| it.symbols.iter().map(ToString::to_string).collect::<Vec<_>>().join(" · "));
@@ -58,7 +65,7 @@ pub(super) fn terms(answer: Answer) -> AnyView {
     rows.card("calc-terms", "What is alive at the peak", export, content.into_any())
 }
 
-pub(super) fn quick_formulas(answer: Answer) -> AnyView {
+fn quick_formulas(answer: Answer) -> AnyView {
     let summary = |it: &QuickFormula| {
         let [name, formula, legend] =
             [it.name, it.formula, it.legend].map(|text| Cell::Text(text.to_owned()));
@@ -91,7 +98,7 @@ pub(super) fn quick_formulas(answer: Answer) -> AnyView {
     formulas.card("calc-quick", "Quick formulas", None, content.into_any())
 }
 
-pub(super) fn trust(answer: Answer) -> AnyView {
+fn trust(answer: Answer) -> AnyView {
     let notes = answer.cells(|estimate| {
         let checked = match estimate.derived_only.join("; ") {
             _ if estimate.chart.is_empty() => return Vec::new(),
