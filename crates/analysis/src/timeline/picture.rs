@@ -11,6 +11,8 @@ use crate::{Analysis, Selection};
 /// Larger than any screen.
 const MOST_PIXELS: u32 = 8192;
 const HEADROOM: f64 = 1.08;
+/// With more instants than this in each column, finer columns are only a finer sample of them.
+const CROWDED_INSTANTS: usize = 64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -82,6 +84,8 @@ pub(super) struct Grid<'a> {
     pub(super) width: usize,
     pub(super) height: usize,
     pub(super) pixel_ratio: f64,
+    /// So many neighbouring columns show the same instant: a CSS pixel's where they are crowded.
+    columns_alike: usize,
 }
 
 impl Grid<'_> {
@@ -91,7 +95,9 @@ impl Grid<'_> {
     }
 
     pub(super) fn instants_in(&self, column: usize) -> RangeInclusive<Instant> {
-        self.scale.instants_in(self.x_of(column), self.x_of(column + 1))
+        let first = column - column % self.columns_alike;
+        let end = (first + self.columns_alike).min(self.width);
+        self.scale.instants_in(self.x_of(first), self.x_of(end))
     }
 
     pub(super) fn column_at(&self, x: f64) -> usize {
@@ -165,12 +171,18 @@ impl Analysis {
     pub(super) fn grid(&self, plot: &Plot) -> Grid<'_> {
         let scale = Scale::new(plot.axis, &self.device().entries);
         let extent = self.extent(scale);
+        let window = plot.window.map_or(extent, |window| window.within(extent));
+        let width = plot.width_pixels.clamp(1, MOST_PIXELS) as usize;
+        let pixel_ratio = plot.pixel_ratio.clamp(0.25, 8.0);
+        let (first, last) = scale.instants_in(window.left, window.right).into_inner();
+        let is_crowded = last.saturating_sub(first) as usize > CROWDED_INSTANTS * width;
         Grid {
             scale,
-            window: plot.window.map_or(extent, |window| window.within(extent)),
-            width: plot.width_pixels.clamp(1, MOST_PIXELS) as usize,
+            window,
+            width,
             height: plot.height_pixels.clamp(1, MOST_PIXELS) as usize,
-            pixel_ratio: plot.pixel_ratio.clamp(0.25, 8.0),
+            pixel_ratio,
+            columns_alike: if is_crowded { (pixel_ratio as usize).max(1) } else { 1 },
         }
     }
 

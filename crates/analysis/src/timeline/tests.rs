@@ -51,6 +51,20 @@ fn a_spike_of_one_event_is_as_tall_as_the_plot_when_zoomed_out() {
 }
 
 #[test]
+fn on_a_dense_screen_a_spike_is_a_css_pixel_wide_only_where_events_are_crowded() {
+    let analysis = one_odd_block(MIB, GIB);
+    // The spike is 41% of the way through 9,000 entries.
+    for (width, expected) in [(100, vec![40, 41]), (200, vec![82])] {
+        let mut request = request(Axis::Events);
+        (request.plot.width_pixels, request.plot.pixel_ratio) = (width, 2.0);
+        let pixels = analysis.picture(&request).1;
+        let middle_row = pixels.chunks(4 * width as usize).nth(HEIGHT / 2).unwrap();
+        let tall: Vec<_> = (0..width as usize).filter(|at| middle_row[4 * at + 3] > 0).collect();
+        assert_eq!(tall, expected);
+    }
+}
+
+#[test]
 fn a_selected_block_shows_although_no_column_falls_in_its_life() {
     let analysis = one_odd_block(GIB, 512);
     analysis.labels();
