@@ -4,10 +4,8 @@
 
 The file holds {"config": ..., "settings": ...}, as `highwater estimate` reads it and as each row of
 tests/fixtures/calculator does. It needs a CUDA build of torch on Linux, with torchvision,
-transformers and peft, but no GPU, driver, download or real tensor memory.
+transformers and peft, but no GPU, driver or download. Only DDP needs real memory for its tensors.
 """
-
-from __future__ import annotations
 
 import gc
 import json
@@ -28,7 +26,7 @@ from step_cuda import pretend_cuda, pretend_job
 from step_tracker import Tracker
 from torch import Tensor, nn
 from torch._subclasses.fake_tensor import FakeTensorMode, unset_fake_temporarily
-from torch.distributed import fsdp, init_device_mesh
+from torch.distributed import GradBucket, fsdp, init_device_mesh
 from torch.utils._pytree import tree_leaves
 
 Json = dict[str, Any]
@@ -110,7 +108,7 @@ def place(model: nn.Module, device: str) -> None:
                 slots[name] = placed[old]
 
 
-def keep_bucket(_, bucket):  # type: ignore[no-untyped-def]  # DDP rejects annotations as strings
+def keep_bucket(_: None, bucket: GradBucket) -> torch.futures.Future[Tensor]:
     """Stands in for all-reduce, which also works in place."""
     done = torch.futures.Future()
     done.set_result(bucket.buffer())

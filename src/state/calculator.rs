@@ -39,8 +39,10 @@ impl Settings {
     pub(crate) fn new(app: App) -> Self {
         let form = Memo::new(move |_| {
             let mut form = form_in(&app.url.params());
-            let recorded = || app.device.with(|device| device.as_ref()?.capacity_bytes);
-            form.assume_capacity(app.options.read().capacity_bytes.or_else(recorded));
+            let recorded = app.device.with(|device| Some(device.as_ref()?.capacity_bytes));
+            form.assume_capacity(
+                recorded.and_then(|bytes| app.options.read().capacity_bytes.or(bytes)),
+            );
             form
         });
         Self { app, form }

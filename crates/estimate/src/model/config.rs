@@ -253,7 +253,9 @@ fn read_dimensions(keys: &Keys, it: &mut Transformer) -> Result<(), ConfigError>
         &["moe_intermediate_size", "intermediate_size", "n_inner", "ffn_dim", "d_ff", "hidden_dim"],
         it.intermediate,
     )?;
-    it.vocab = keys.required(&["vocab_size"], it.vocab)?;
+    if !matches!(it.embedding, Embedding::Patches { .. }) {
+        it.vocab = keys.required(&["vocab_size"], it.vocab)?;
+    }
     it.max_positions =
         keys.number(&["max_position_embeddings", "n_positions", "block_size"], it.max_positions)?;
     if let MlpKind::Experts { count, per_token, .. } = &mut it.mlp {

@@ -144,6 +144,7 @@ fn a_null_in_place_of_a_required_dimension_is_refused_by_name() {
         let error = Form::default().load(&format!(r#"{{"model_type": "llama", "{key}": null}}"#));
         assert!(matches!(error, Err(ConfigError::BadNumber { key: named, .. }) if named == key));
     }
+    assert!(Form::default().load(r#"{"model_type": "vit", "vocab_size": null}"#).is_ok());
     let optional = r#"{"model_type": "llama", "head_dim": null, "num_key_value_heads": null}"#;
     assert_eq!(loaded(optional).parameter_count, 6_738_415_616);
 }
