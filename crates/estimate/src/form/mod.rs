@@ -160,8 +160,10 @@ fn parse_json(text: &str) -> Result<Value, ConfigError> {
     if text.len() > MAX_CONFIG_BYTES {
         return Err(ConfigError::TooLarge);
     }
-    // Python writes unbounded limits, as Mamba's configs have, in a form that JSON lacks.
-    let text = text.trim_start_matches('\u{feff}').replace("Infinity", "1e308");
+    // Pasted text comes with a code fence, or with the class name that `print(config)` puts first.
+    let object = text.find('{').zip(text.rfind('}')).and_then(|(start, end)| text.get(start..=end));
+    // Python writes numbers that JSON lacks, such as the unbounded limits in Mamba's configs.
+    let text = object.unwrap_or(text).replace("Infinity", "1e308").replace("NaN", "null");
     serde_json::from_str(&text).map_err(|error| ConfigError::NotJson(error.to_string()))
 }
 

@@ -112,11 +112,14 @@ fn an_unknown_type_takes_the_nearest_family_and_is_marked_approximate() {
 }
 
 #[test]
-fn a_byte_order_mark_and_crlf_change_nothing() {
-    assert_eq!(
-        loaded("\u{feff}{\r\n\"model_type\": \"gpt2\"\r\n}\r\n").parameter_count,
-        124_439_808
-    );
+fn what_surrounds_a_saved_or_pasted_config_changes_nothing() {
+    for text in [
+        "\u{feff}{\r\n\"model_type\": \"gpt2\"\r\n}\r\n",
+        "GPT2Config {\n  \"model_type\": \"gpt2\"\n}\n",
+        "```json\n{\"model_type\": \"gpt2\", \"best_loss\": NaN}\n```",
+    ] {
+        assert_eq!(loaded(text).parameter_count, 124_439_808, "{text}");
+    }
 }
 
 #[test]
