@@ -80,7 +80,7 @@ pub(super) fn chrome(
         if key == "traceEvents" && source.peek()? == b'[' {
             return chrome(source, kept, out);
         }
-        let part = source.try_parse(|ahead| ahead.value())?;
+        let part = source.try_parse(|ahead| ahead.lone_value())?;
         tree(part.unwrap_or_else(|_| Value::Object(Map::new())), kept, out)
     })
 }

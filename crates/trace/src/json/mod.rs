@@ -33,6 +33,15 @@ impl<'a> Ahead<'a> {
         let whole = value.filter(|_| self.used < self.bytes.len());
         whole.ok_or_else(|| serde_json::Error::custom("a value is cut off"))
     }
+
+    /// A value with nothing stray between it and the next separator.
+    pub(crate) fn lone_value<T: Deserialize<'a>>(&mut self) -> serde_json::Result<T> {
+        let value = self.value()?;
+        match self.bytes[self.used..].trim_ascii_start() {
+            [] | [b',' | b']' | b'}', ..] => Ok(value),
+            _ => Err(serde_json::Error::custom("stray text follows a value")),
+        }
+    }
 }
 
 impl<'a> Json<'a> {

@@ -53,6 +53,7 @@ fn a_report_of_a_later_version_says_how_to_open_it() {
 #[test]
 fn stripping_steps_over_every_invalid_part_that_reading_does() {
     let text = busy_trace().replacen('[', "[{\"name\": \"say \"hi\",\n\"dur\": inf\n},", 1);
+    let text = text.replacen('[', r#"["no event" {"tid": 1}, 5 6,"#, 1);
     let text = text.replacen('{', "{\"deviceProperties\": [{\"id\": nope}],", 1);
     let kept = Kept::from_iter([]);
     let trace = read(report(text.as_bytes(), &SavedView::default(), Some(&kept)));
