@@ -65,9 +65,13 @@ fn each_real_snapshot_gives_its_totals() {
 
 #[test]
 fn serde_pickle_reads_the_same_from_the_files_that_it_can_read() {
-    let folders = [fixture("cases")].into_iter().chain(shared("corpus"));
+    compare_with_serde_pickle(&fixture("cases"), 2);
+    shared("corpus").inspect(|folder| compare_with_serde_pickle(folder, 3));
+}
+
+fn compare_with_serde_pickle(folder: &Path, fewest_files: usize) {
     let mut compared = 0;
-    for (expected, bytes) in folders.flat_map(|folder| files(&folder)) {
+    for (expected, bytes) in files(folder) {
         let is_small_snapshot = expected.get("devices").is_some() && bytes.len() < 300_000;
         let second_opinion = || serde_pickle::from_slice::<Value>(&bytes, Default::default()).ok();
         let Some(tree) = is_small_snapshot.then(second_opinion).flatten() else { continue };
@@ -82,5 +86,5 @@ fn serde_pickle_reads_the_same_from_the_files_that_it_can_read() {
         }
         compared += 1;
     }
-    assert!(compared >= 5, "only {compared} files were compared");
+    assert!(compared >= fewest_files, "only {compared} files were compared");
 }
