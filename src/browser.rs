@@ -1,6 +1,8 @@
 //! The browser's own facilities, where `web-sys` alone is too wordy.
 
-use leptos::prelude::{document, window};
+use std::time::Duration;
+
+use leptos::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wasm_bindgen::prelude::*;
@@ -63,9 +65,24 @@ pub(crate) fn choose_files(is_folder: bool, then: impl FnOnce(Vec<gloo_file::Fil
 
 /// Moves the focus, and with it the view, once the page has caught up with the state.
 pub(crate) fn focus_soon(selector: &'static str) {
-    leptos::prelude::request_animation_frame(move || {
+    request_animation_frame(move || {
         if let Ok(Some(element)) = document().query_selector(selector) {
             element.unchecked_into::<web_sys::HtmlElement>().focus().ok();
         }
     });
+}
+
+/// A timeout of which only the latest runs.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Timer(StoredValue<Option<TimeoutHandle>>);
+
+impl Timer {
+    pub(crate) fn restart(self, delay: Duration, then: impl FnOnce() + 'static) {
+        self.stop();
+        self.0.set_value(set_timeout_with_handle(then, delay).ok());
+    }
+
+    pub(crate) fn stop(self) {
+        self.0.get_value().iter().for_each(TimeoutHandle::clear);
+    }
 }

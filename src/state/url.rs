@@ -8,6 +8,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wasm_bindgen::JsValue;
 
+use crate::browser::Timer;
+
 /// A gesture makes one step in the history, once it has paused for this long.
 const SETTLING: Duration = Duration::from_millis(250);
 
@@ -24,7 +26,7 @@ pub(crate) enum History {
 #[derive(Clone, Copy)]
 pub(crate) struct Url {
     params: RwSignal<Params>,
-    timer: StoredValue<Option<TimeoutHandle>>,
+    timer: Timer,
 }
 
 /// One typed parameter. A value that does not parse counts as absent.
@@ -36,10 +38,9 @@ pub(crate) struct Param<T: Send + Sync + 'static> {
 
 impl Url {
     pub(super) fn new() -> Self {
-        let url =
-            Self { params: RwSignal::new(params_in_location()), timer: StoredValue::new(None) };
+        let url = Self { params: RwSignal::new(params_in_location()), timer: Timer::default() };
         window_event_listener(leptos::ev::popstate, move |_| {
-            url.stop_timer();
+            url.timer.stop();
             url.params.set(params_in_location());
         });
         url
@@ -71,9 +72,8 @@ impl Url {
             return;
         }
         self.params.set(params);
-        self.stop_timer();
         let delay = if history == History::StepWhenSettled { SETTLING } else { Duration::ZERO };
-        self.timer.set_value(set_timeout_with_handle(move || self.write(history), delay).ok());
+        self.timer.restart(delay, move || self.write(history));
     }
 
     fn text(self, key: &str) -> Option<String> {
@@ -85,10 +85,6 @@ impl Url {
             Some(text) => drop(params.insert(key.to_owned(), text.clone())),
             None => drop(params.remove(key)),
         });
-    }
-
-    fn stop_timer(self) {
-        self.timer.get_value().iter().for_each(TimeoutHandle::clear);
     }
 
     fn write(self, how: History) {

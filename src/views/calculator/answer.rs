@@ -6,6 +6,7 @@ use highwater_estimate::{Calculator, Estimate, Problem};
 use leptos::prelude::*;
 
 use super::cells::{Cell, Cells};
+use crate::browser::Timer;
 use crate::state::calculator::Settings;
 
 /// The share of a frame that an estimate may take. The rest is for showing it.
@@ -20,17 +21,16 @@ impl Answer {
     /// Changes that could not be weighed within the budget follow in a task of their own.
     pub(super) fn new(settings: Settings) -> Self {
         let calculator = StoredValue::new_local(Calculator::default());
-        let (unhurried, timer) = (RwSignal::new(None), StoredValue::new(None::<TimeoutHandle>));
+        let (unhurried, timer) = (RwSignal::new(None), Timer::default());
         Self(Memo::new(move |_| {
-            timer.get_value().iter().for_each(TimeoutHandle::clear);
+            timer.stop();
             let form = settings.form.get();
             let is_unhurried = unhurried.with(|it| it.as_ref() == Some(&form));
             let deadline = js_sys::Date::now() + BUDGET_MILLIS;
             let has_time = || is_unhurried || js_sys::Date::now() < deadline;
             let answer = calculator.with_value(|it| it.estimate(&form, &has_time));
             if answer.as_ref().is_ok_and(|it| it.changes_are_pending) {
-                let finish = move || drop(unhurried.try_set(Some(form)));
-                timer.set_value(set_timeout_with_handle(finish, Duration::ZERO).ok());
+                timer.restart(Duration::ZERO, move || drop(unhurried.try_set(Some(form))));
             }
             answer
         }))
@@ -39,12 +39,10 @@ impl Answer {
     /// For parts that may be scrolled out of sight, where they wait for a pause in typing.
     pub(super) fn while_in_sight(self, is_in_sight: RwSignal<bool>) -> Self {
         let settled = RwSignal::new(self.0.get_untracked());
-        let timer = StoredValue::new(None::<TimeoutHandle>);
+        let timer = Timer::default();
         Effect::new(move || {
-            timer.get_value().iter().for_each(TimeoutHandle::clear);
             let latest = self.0.get();
-            let settle = move || drop(settled.try_set(latest));
-            timer.set_value(set_timeout_with_handle(settle, PAUSE_IN_TYPING).ok());
+            timer.restart(PAUSE_IN_TYPING, move || drop(settled.try_set(latest)));
         });
         Self(Memo::new(move |_| if is_in_sight.get() { self.0.get() } else { settled.get() }))
     }
