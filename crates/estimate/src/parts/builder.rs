@@ -1,6 +1,5 @@
 //! Makes a model's weights, and keeps the list of them.
 
-use std::ops::Range;
 use std::rc::Rc;
 
 use crate::model::{Projection, Transformer};
@@ -13,8 +12,6 @@ pub(crate) struct Builder<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) weights: Vec<Rc<Weight>>,
     pub(crate) fsdp: Option<Rc<Fsdp>>,
-    /// The places in `weights` of those that FSDP gathers layer by layer.
-    in_layer_units: Range<usize>,
     /// The fp32 values that the model keeps beside its parameters.
     pub(crate) buffer_values: f64,
     /// The path of every layer that LoRA could adapt.
@@ -45,7 +42,6 @@ impl<'a> Builder<'a> {
         Self {
             fsdp: (settings.strategy == Strategy::Fsdp)
                 .then(|| Fsdp::new(graph.clone(), settings.gpus)),
-            in_layer_units: 0..0,
             graph,
             settings,
             weights: Vec::new(),
@@ -107,15 +103,11 @@ impl<'a> Builder<'a> {
     pub(super) fn layer_unit<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> (T, Unit) {
         let start = self.weights.len();
         let layer = build(self);
-        let first = if self.in_layer_units.is_empty() { start } else { self.in_layer_units.start };
-        self.in_layer_units = first..self.weights.len();
         (layer, self.weights[start..].into())
     }
 
     pub(crate) fn root_unit(&self) -> Unit {
-        [&self.weights[..self.in_layer_units.start], &self.weights[self.in_layer_units.end..]]
-            .concat()
-            .into()
+        self.weights.iter().filter(|weight| weight.layers.is_none()).cloned().collect()
     }
 
     /// The type and role of the model's own weights, unless they are quantized.

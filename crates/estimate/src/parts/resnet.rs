@@ -112,7 +112,6 @@ impl Convolutional {
         let pooled = stem.result.next(2, spec.stem_channels);
         let mut map = pooled;
         let mut stages = Vec::new();
-        builder.layers = Some(1);
         for (stage, &(blocks, channels)) in spec.stages.iter().enumerate() {
             let result = map.next(if stage == 0 { 1 } else { 2 }, channels);
             let block = |_| {
@@ -125,7 +124,6 @@ impl Convolutional {
             };
             stages.push((0..blocks).map(block).collect());
         }
-        builder.layers = None;
         let classes = Size::plain(spec.classes as f64);
         Self {
             classifier: Linear::new(builder, OUTPUT_PATH, map.shape().width, classes, true),
