@@ -7,7 +7,7 @@ use clap::{Arg, ArgMatches, Command};
 use highwater_analysis::projection::{CategoryPair, SideBySide};
 use highwater_analysis::{Analysis, Options};
 use highwater_estimate::{Estimate, Field, Form, Problem};
-use highwater_terms::{format_bytes, format_change, format_count};
+use highwater_terms::{ByCategory, format_bytes, format_change, format_count};
 use serde::Serialize;
 
 use crate::input;
@@ -92,8 +92,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     for (field, text) in &arguments.flags.0 {
         form.set(*field, text);
     }
-    let recorded = arguments.against.as_deref().map(busiest_device).transpose()?;
-    form.assume_capacity(recorded.as_ref().and_then(|it| it.device().capacity_bytes));
+    let recorded = arguments.against.as_deref().map(read_recorded).transpose()?;
+    form.assume_capacity(recorded.as_ref().and_then(|it| it.capacity_bytes));
     let describe =
         |problem: &Problem| format!("--{}: {}", flag_name(problem.field), problem.message);
     let estimate = form
@@ -108,10 +108,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
             );
         }
     }
-    let against = recorded.map(|analysis| {
-        let measured = analysis.projection().measured().peak_by_category;
-        SideBySide::new(estimate.as_a_trace_would_show(), measured)
-    });
+    let against =
+        recorded.map(|it| SideBySide::new(estimate.as_a_trace_would_show(), it.peak_by_category));
     if arguments.json {
         output::print_json(&Answer { estimate, against })?;
     } else {
@@ -133,13 +131,20 @@ fn read_text(path: &Path) -> Result<String> {
     })
 }
 
-fn busiest_device(path: &Path) -> Result<Analysis> {
-    let mut analyses = Analysis::of_each_device(&input::read_trace(path)?, &Options::default());
-    let busiest = Analysis::busiest(&analyses).map(|analysis| analysis.device().id);
-    analyses.retain(|analysis| Some(analysis.device().id) == busiest);
-    analyses
-        .pop()
-        .with_context(|| format!("{} holds no allocations to compare with.", path.display()))
+/// What a recording says of its busiest device.
+struct Recorded {
+    capacity_bytes: Option<u64>,
+    peak_by_category: ByCategory,
+}
+
+fn read_recorded(path: &Path) -> Result<Recorded> {
+    let analyses = Analysis::of_each_device(&input::read_trace(path)?, &Options::default());
+    let analysis = Analysis::busiest(&analyses)
+        .with_context(|| format!("{} holds no allocations to compare with.", path.display()))?;
+    Ok(Recorded {
+        capacity_bytes: analysis.device().capacity_bytes,
+        peak_by_category: analysis.projection().measured().peak_by_category,
+    })
 }
 
 fn write_side_by_side(out: &mut impl Write, pair: &SideBySide) -> io::Result<()> {
