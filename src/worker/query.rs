@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use wasm_bindgen::JsValue;
 
 /// A question that the worker can answer. Declare one with [`queries`].
-pub(crate) trait Query: Serialize + Clone + PartialEq + 'static {
+pub(crate) trait Query: Serialize + 'static {
     const NAME: &'static str;
     type Answer: Serialize + DeserializeOwned + 'static;
 }

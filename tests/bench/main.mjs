@@ -7,7 +7,7 @@ import { dirname, join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { dist, project, serve } from "../browser/site.mjs";
 import { grown, isFromRealCapture, shaped } from "./files.mjs";
-import { Tab } from "./tab.mjs";
+import { percentile, Tab } from "./tab.mjs";
 
 const RUNS = Number(process.env.RUNS ?? 3);
 /** Below this, a time is mostly messages and timers, and its growth says nothing. */
@@ -15,7 +15,6 @@ const NOISE_MS = 5;
 const VIEWS = ["Findings", "Steps", "Flame graph", "Table", "Allocator"];
 
 const site = await serve();
-const percentile = (values, share) => values.toSorted((a, b) => a - b)[Math.floor(values.length * share)];
 const median = (values) => percentile(values, 0.5);
 const megabytes = (bytes) => `${(bytes / 1e6).toFixed(bytes < 1e7 ? 2 : 0)} MB`;
 const ms = (time) => `${time.toFixed(time < 10 ? 1 : 0)} ms`;

@@ -4,6 +4,8 @@ import { readFileSync } from "node:fs";
 import { chromium } from "playwright-core";
 import { chromiumOptions } from "../browser/site.mjs";
 
+export const percentile = (values, share) => values.toSorted((a, b) => a - b)[Math.floor(values.length * share)];
+
 // Runs in the page before the app does.
 function instrument() {
   const log = (globalThis.benchLog = { states: {}, questions: [], longTasks: [] });
@@ -107,7 +109,7 @@ export class Tab {
       return waits;
     });
     const { longTasks } = await this.log();
-    return { p95: waits.sort((a, b) => a - b)[Math.floor(waits.length * 0.95)], longTasks };
+    return { p95: percentile(waits, 0.95), longTasks };
   }
 
   /**

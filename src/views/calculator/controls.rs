@@ -189,8 +189,7 @@ impl Fields {
             labelled(&id, label, text_input(&id, typed.into(), default, message, on_type), message)
         } else {
             let option = |choice: Choice| {
-                let remark =
-                    if choice.checked || field == Field::Model { "" } else { " (derived)" };
+                let remark = if choice.checked { "" } else { " (derived)" };
                 let is_chosen = move || value.with(|id| id.eq_ignore_ascii_case(choice.id));
                 view! { <option value=choice.id prop:selected=is_chosen>{format!("{}{remark}", choice.label)}</option> }
             };

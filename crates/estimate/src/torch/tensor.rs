@@ -91,12 +91,7 @@ impl Tensor {
 
     /// The result of a view or an in-place operation, in this tensor's memory.
     pub(super) fn alias(&self, others: &[&Self], shape: Shape, rule: Rule) -> Self {
-        let mut edges = Few::new();
-        for input in others.iter().chain(std::iter::once(&self)) {
-            if let Some(edge) = Edge::to(input) {
-                edges.push(edge);
-            }
-        }
+        let edges: Few<Edge> = others.iter().copied().chain([self]).filter_map(Edge::to).collect();
         let source = (!edges.is_empty()).then(|| self.graph.push(rule, edges));
         let (graph, storage) = (self.graph.clone(), self.storage.clone());
         Self { graph, shape, storage, source, ..*self }
