@@ -136,6 +136,7 @@ fn combinations_take_their_place_by_their_most_intrusive_change() {
             .collect()
     };
     let on_24_gb = titles("model=llama-3-8b gpu=rtx4090");
+    assert!(on_24_gb.len() >= 3, "{on_24_gb:?}");
     for (title, ending) in on_24_gb.iter().zip([
         "+ Offload the optimizer to the CPU",
         "+ Train LoRA adapters only",
